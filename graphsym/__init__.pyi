@@ -1,0 +1,12 @@
+from . import datasets as datasets
+from . import models as models
+from . import training as training
+from . import transforms as transforms
+from .errors import InputError as InputError
+from .errors import NotFittedError as NotFittedError
+from .pairs.basis import TriangleBasis as TriangleBasis
+from .pairs.features import PairFeatures as PairFeatures
+from .sphere.collisions import nearest_collisions as nearest_collisions
+from .sphere.embedding import SphericalEmbedding as SphericalEmbedding
+from .sphere.energy import log_additive_energy as log_additive_energy
+from .sphere.penalty import CollisionPenalty as CollisionPenalty

@@ -1,0 +1,1 @@
+"""The experiments and their reports."""

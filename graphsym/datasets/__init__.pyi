@@ -1,0 +1,3 @@
+from .ogb import OGBMolecules as OGBMolecules
+from .qm9 import QM9 as QM9
+from .wikitext import WikiText2 as WikiText2

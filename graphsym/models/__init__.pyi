@@ -1,0 +1,5 @@
+from .adapter import make_plain as make_plain
+from .adapter import make_spherical as make_spherical
+from .pair_conv import PairConv as PairConv
+from .pair_gnn import PairGNN as PairGNN
+from .transformer_lm import TransformerLM as TransformerLM
