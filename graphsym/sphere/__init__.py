@@ -1,0 +1,1 @@
+"""Embedding tables on the unit sphere, and their additive collisions `a + b = c + d`."""
