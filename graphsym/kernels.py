@@ -1,0 +1,57 @@
+"""Compiling CPU kernels, and running them on several threads.
+
+Kernels are serial and release the GIL; plain threads share out the work. Numba's own thread pools
+would kill a forked DataLoader worker once the parent had used them.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+import torch
+from numba.extending import intrinsic
+
+T = TypeVar("T")
+
+
+def kernel(function: Callable[..., T]) -> Callable[..., T]:
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so compile in every process
+        compiled.enable_caching()
+    return compiled
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded alike in vector and scalar code, which `fastmath` does not promise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        prototype = numba.core.cgutils.ir.FunctionType(kind, [kind] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [kind], prototype), arguments)
+
+    return c(c, c, c), generate
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="graphsym")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_in_slices(function: Callable[..., T], size: int, grain: int, *arguments: Any) -> list[T]:
+    """Call `function(start, stop, *arguments)` over `range(size)`, in slices of at least `grain`."""
+    slices = 1 if size < 2 * grain else min(torch.get_num_threads(), size // grain)
+    if slices == 1:
+        return [function(0, size, *arguments)]
+    first, *others = pairwise(size * i // slices for i in range(slices + 1))
+    futures = [_pool().submit(function, *bounds, *arguments) for bounds in others]
+    return [function(*first, *arguments), *(future.result() for future in futures)]

@@ -1,0 +1,1 @@
+"""Whitened, swap-invariant polynomial features of two scalars. Knows tensors only."""

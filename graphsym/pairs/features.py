@@ -1,0 +1,284 @@
+"""Whitened, swap-invariant features of two scalars."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphsym.errors import InputError, NotFittedError, check_choice, check_integer
+from graphsym.pairs.basis import TriangleBasis, output_dtype
+from graphsym.pairs.fitted import FittedModule
+from graphsym.pairs.pilot import as_columns, as_pairs, draw_pilot
+from graphsym.pairs.squash import SQUASHES, coordinates, fit_squash, squash, standard_table
+from graphsym.pairs.whitening import MEASURES, WhiteningReport, describe, inverse_cholesky
+from graphsym.tensors import check_edge_index, require_in_range, suits_kernel
+
+_GRAM_CHUNK = 16_384
+# Whitening magnifies rounding by up to 1 / sqrt(shrinkage).
+_LEAST_SHRINKAGE_FOR_FLOAT32 = 1e-3
+
+
+class PairFeatures(FittedModule):
+    """`phi(a, b) = L^-1 p(x, y)`, equal to `phi(b, a)` to the bit.
+
+    Both scalars are squashed and mapped to a point `(x, y)` of the triangle, `p` is the `TriangleBasis`,
+    and `L L^T = (1 - shrinkage) E[p p^T] + shrinkage I` is fitted once on a pilot sample, then frozen.
+    Each of the C scalar columns has its own squash and its own `L`.
+
+    Args:
+        degree, alpha, gamma, kappa: As in `TriangleBasis`, which then has d channels.
+        measure: How pilot pairs count in `E`: equally ("data"), by the triangle's weight ("weighted"),
+            or not at all, so that `L = I` ("triangle").
+        squash: The pilot's distribution function ("quantile"), the sigmoid of the standardised value
+            ("sigmoid"), or nothing, for pairs that already lie in the triangle ("none").
+        shrinkage: From 0 to 1. It bounds the output by `|p| / sqrt(shrinkage)`.
+        include_constant: Keep each column's constant channel.
+        max_pilot: The most pairs that a fit keeps, drawn uniformly from those it is given.
+        seed: Of that draw.
+
+    Shapes:
+        `a` and `b` are `[M]` or `[M, C]`; the output is `[M, C * (d - 1)]`, column by column.
+    """
+
+    settings: Tensor
+    squash_table: Tensor
+    gram: Tensor
+    whitening: Tensor
+
+    def __init__(
+        self,
+        degree: int = 4,
+        measure: str = "data",
+        squash: str = "quantile",
+        *,
+        alpha: float = 0.0,
+        gamma: float = 0.0,
+        kappa: float = -0.5,
+        shrinkage: float = 0.01,
+        include_constant: bool = False,
+        max_pilot: int = 500_000,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_choice("measure", measure, MEASURES)
+        check_choice("squash", squash, SQUASHES)
+        check_integer("max_pilot", max_pilot, 1)
+        check_integer("seed", seed, 0)
+        if not 0 <= shrinkage <= 1:
+            raise InputError(f"shrinkage must be from 0 to 1, not {shrinkage}")
+        self.basis = TriangleBasis(degree, alpha, gamma, kappa)
+        self.measure, self.squash, self.shrinkage = measure, squash, float(shrinkage)
+        self.include_constant, self.max_pilot, self.seed = include_constant, max_pilot, seed
+        self._first_channel = 0 if include_constant else 1
+        # Saved with the fit, which would silently give other features under other settings.
+        settings = [degree, alpha, gamma, kappa, MEASURES.index(measure), SQUASHES.index(squash), shrinkage]
+        self.register_buffer("settings", torch.tensor(settings, dtype=torch.float64))
+        for name in ("squash_table", "gram", "whitening"):
+            self.register_buffer(name, torch.empty(0, 0, 0, dtype=torch.float64))
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.whitening.shape[0] > 0
+
+    @property
+    def num_columns(self) -> int:
+        self._check_fitted()
+        return self.whitening.shape[0]
+
+    @property
+    def channels_per_column(self) -> int:
+        return self.basis.num_channels - self._first_channel
+
+    @property
+    def out_channels(self) -> int:
+        return self.num_columns * self.channels_per_column
+
+    @property
+    def cholesky(self) -> Tensor:
+        """The factors `L`, as `[C, d, d]`."""
+        return torch.linalg.solve_triangular(self.whitening, self._identity(self.num_columns), upper=False)
+
+    def channel_names(self, column_names: Sequence[str] | None = None) -> list[str]:
+        """`"<column>:p<n>_<k>"` for each output channel, whose leading term is `s^n q^k`."""
+        names = [f"x{i}" for i in range(self.num_columns)] if column_names is None else column_names
+        self._check_columns(len(names))
+        return [f"{name}:{p}" for name in names for p in self.basis.channel_names[self._first_channel :]]
+
+    def fit(self, a: Tensor | Iterable[tuple[Tensor, Tensor]], b: Tensor | None = None) -> Self:
+        """Fit on the pairs `a`, `b`, or in one pass over an iterable of such pairs of tensors."""
+        chunks: Any = a if b is None else [(a, b)]
+        pilot = draw_pilot(chunks, self.max_pilot, self.seed)
+        table = fit_squash(self.squash, pilot.flatten(0, 1).T.contiguous().numpy())
+        gram = self._gram(pilot[0], pilot[1], table)
+        is_white = self.measure == "triangle"
+        return self._freeze(
+            table, gram, self._identity(len(gram)) if is_white else inverse_cholesky(gram, self.shrinkage)
+        )
+
+    def assume_standard(self, num_columns: int) -> Self:
+        """Do without a pilot: take the scalars to have mean 0 and deviation 1, and set `L = I`."""
+        check_integer("num_columns", num_columns, 1)
+        if self.squash == "quantile":
+            raise InputError('the quantile squash needs a pilot: call fit, or use squash="sigmoid"')
+        return self._freeze(
+            standard_table(num_columns), self._identity(num_columns), self._identity(num_columns)
+        )
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._features(*as_pairs(a, b), None)
+
+    def edges(self, node_values: Tensor | tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
+        """The features of every edge. A bipartite graph has `node_values = (sources, targets)`."""
+        check_edge_index(edge_index)
+        if isinstance(node_values, tuple):
+            return self._features(as_columns(node_values[0]), as_columns(node_values[1]), edge_index)
+        values = as_columns(node_values)
+        return self._features(values, values, edge_index)
+
+    def report(self, a: Tensor | None = None, b: Tensor | None = None) -> WhiteningReport:
+        """Condition number, effective rank and covariance: on the pairs `a`, `b`, or else on the pilot."""
+        if a is None and b is None:
+            self._check_fitted()
+            return describe(self.whitening.cpu(), self.gram.cpu())
+        if a is None or b is None:
+            raise InputError("report takes both a and b, or neither")
+        sample = draw_pilot([(a, b)], max(len(a), 1), self.seed)
+        self._check_columns(sample.shape[2])
+        return describe(self.whitening.cpu(), self._gram(sample[0], sample[1], self.squash_table.cpu()))
+
+    def extra_repr(self) -> str:
+        fitted = b"".join(
+            buffer.numpy(force=True).tobytes() for buffer in (self.squash_table, self.whitening)
+        )
+        return (
+            f"{self.basis.extra_repr()}, measure={self.measure!r}, squash={self.squash!r}, "
+            f"shrinkage={self.shrinkage}, include_constant={self.include_constant}, "
+            f"max_pilot={self.max_pilot}, seed={self.seed}, "
+            f"fit={hashlib.sha256(fitted).hexdigest()[:16] if fitted else None}"
+        )
+
+    def _features(self, first: Tensor, second: Tensor, edge_index: Tensor | None) -> Tensor:
+        self._check_columns(first.shape[1])
+        self._check_columns(second.shape[1])
+        dtype = output_dtype(first, second)
+        is_exact = self.shrinkage < _LEAST_SHRINKAGE_FOR_FLOAT32 and self.measure != "triangle"
+        working = torch.float64 if is_exact or dtype == torch.float64 else torch.float32
+        fit = self.squash_table, self.whitening
+        needs_gradient = (first.requires_grad or second.requires_grad) and torch.is_grad_enabled()
+        path = self._fused if not needs_gradient and suits_kernel(first, second, fit[1]) else self._plain
+        out = path(first, second, edge_index, *fit, self._first_channel, working)
+        return out if dtype == working else out.to(dtype)
+
+    def _plain(
+        self,
+        first: Tensor,
+        second: Tensor,
+        edge_index: Tensor | None,
+        table: Tensor,
+        whitening: Tensor,
+        first_channel: int,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        table = table.to(first.device)  # a transform is no module, so nothing else moves its fit
+        u = squash(self.squash, table, first).to(dtype)
+        v = u if second is first else squash(self.squash, table, second).to(dtype)
+        if edge_index is not None:
+            require_in_range(edge_index[0], first.shape[0])
+            require_in_range(edge_index[1], second.shape[0])
+            u, v = u.index_select(1, edge_index[0]), v.index_select(1, edge_index[1])
+        p = torch.stack(self.basis.channels(*coordinates(self.squash, u, v)), dim=1)
+        with torch.autocast(first.device.type, enabled=False):
+            phi = p.mT @ whitening[:, first_channel:].to(p).mT
+        return phi.transpose(0, 1).flatten(1)
+
+    def _fused(
+        self,
+        first: Tensor,
+        second: Tensor,
+        edge_index: Tensor | None,
+        table: Tensor,
+        whitening: Tensor,
+        first_channel: int,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        from graphsym.pairs.fused import fused_features  # loads Numba
+
+        values = _kernel_array(first)
+        out = fused_features(
+            values,
+            values if second is first else _kernel_array(second),
+            None if edge_index is None else np.ascontiguousarray(edge_index.numpy(), np.int64),
+            self.squash,
+            table.numpy(),
+            self.basis.step_table,
+            whitening.numpy(),
+            first_channel,
+            np.float64 if dtype == torch.float64 else np.float32,
+        )
+        return torch.from_numpy(out)
+
+    def _gram(self, a: Tensor, b: Tensor, table: Tensor) -> Tensor:
+        """`E[p p^T]` under the measure, for float64 pairs on the CPU."""
+        identity = self._identity(a.shape[1]).cpu()
+        weights = None
+        if self.measure == "weighted":
+            s, q = coordinates(self.squash, squash(self.squash, table, a), squash(self.squash, table, b))
+            weights = self.basis.log_weight(s, q).softmax(1)
+        gram = torch.zeros_like(identity)
+        for start in range(0, len(a), _GRAM_CHUNK):
+            rows = slice(start, start + _GRAM_CHUNK)
+            p = self._fused(a[rows], b[rows], None, table, identity, 0, torch.float64)
+            p = p.unflatten(1, identity.shape[:2]).transpose(0, 1)
+            gram += p.mT @ p / len(a) if weights is None else p.mT @ (p * weights[:, rows, None])
+        return gram
+
+    def _identity(self, columns: int) -> Tensor:
+        eye = torch.eye(self.basis.num_channels, dtype=torch.float64, device=self.settings.device)
+        return eye.repeat(columns, 1, 1)
+
+    def _freeze(self, table: Tensor, gram: Tensor, whitening: Tensor) -> Self:
+        self.squash_table, self.gram, self.whitening = (
+            t.to(self.settings.device) for t in (table, gram, whitening)
+        )
+        return self
+
+    def _check_fitted(self) -> None:
+        if not self.is_fitted:
+            raise NotFittedError("pair features are not fitted yet: call fit on training data first")
+
+    def _check_columns(self, columns: int) -> None:
+        if columns != self.whitening.shape[0]:
+            raise InputError(f"the fit has {self.num_columns} scalar column(s), but the input has {columns}")
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        saved = state_dict.get(prefix + "settings", self.settings)
+        names = ("degree", "alpha", "gamma", "kappa", "measure", "squash", "shrinkage")
+        differing = [
+            name for name, x, y in zip(names, saved.tolist(), self.settings.tolist(), strict=True) if x != y
+        ]
+        if differing:
+            raise InputError(f"the saved pair features were fitted with another {' and '.join(differing)}")
+        table, whitening = (
+            state_dict.get(prefix + name, self.get_buffer(name)) for name in ("squash_table", "whitening")
+        )
+        columns, d = len(whitening), self.basis.num_channels
+        knots = 2 if self.squash == "quantile" else 1
+        is_whole = (
+            whitening.shape == (columns, d, d)
+            and table.shape[:-1] == (columns, 2)
+            and table.shape[-1] >= knots
+        )
+        if columns and not is_whole:  # the kernel trusts these shapes
+            raise InputError("the saved pair features are damaged: their tables have the wrong shapes")
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _kernel_array(values: Tensor) -> np.ndarray:
+    if values.dtype not in (torch.float32, torch.float64):
+        values = values.double()
+    return np.ascontiguousarray(values.numpy(force=True))

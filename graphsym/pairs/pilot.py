@@ -1,0 +1,71 @@
+"""A bounded, uniform, seeded sample of a stream of pairs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphsym.errors import InputError
+from graphsym.pairs.squash import NOT_FINITE
+
+
+def as_columns(values: Tensor) -> Tensor:
+    """Scalars `[rows]` or `[rows, columns]` as a matrix."""
+    if not isinstance(values, Tensor):
+        values = torch.as_tensor(values)
+    if values.ndim == 2 and values.shape[1] > 0:
+        return values
+    if values.ndim == 1:
+        return values.unsqueeze(1)
+    raise InputError(f"scalars must have shape [rows] or [rows, columns], not {list(values.shape)}")
+
+
+def as_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = as_columns(a), as_columns(b)
+    if a.shape != b.shape:
+        raise InputError(f"a and b must have the same shape, not {list(a.shape)} and {list(b.shape)}")
+    return a, b
+
+
+def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> Tensor:
+    """At most `size` of the pairs, as float64 `[2, pairs, columns]`, in their original order.
+
+    Every pair draws a random key and the smallest keys win, so how the stream is cut does not matter.
+    """
+    random = np.random.default_rng(seed)
+    keys: list[np.ndarray] = []
+    pairs: list[np.ndarray] = []
+    held, largest_key = 0, 1.0
+    for chunk in chunks:
+        if not isinstance(chunk, tuple | list) or len(chunk) != 2:
+            raise InputError("fit takes two tensors a and b, or an iterable of (a, b) tuples")
+        a, b = as_pairs(*chunk)
+        if pairs and a.shape[1] != pairs[0].shape[2]:
+            raise InputError(f"the pilot changes from {pairs[0].shape[2]} to {a.shape[1]} columns")
+        for start in range(0, len(a), size):
+            piece = np.stack([side[start : start + size].double().numpy(force=True) for side in (a, b)])
+            if not np.isfinite(piece).all():
+                raise InputError(f"the pilot's {NOT_FINITE}")
+            new_keys = random.random(piece.shape[1])
+            candidates = new_keys < largest_key
+            if candidates.any():
+                keys.append(new_keys[candidates])
+                pairs.append(piece.compress(candidates, axis=1))
+                held += len(keys[-1])
+            if held >= 2 * size:
+                keys, pairs = _smallest(keys, pairs, size)
+                held, largest_key = size, keys[0].max()
+    if not held:
+        raise InputError("the pilot is empty: fitting needs at least one pair (one edge)")
+    return torch.from_numpy(_smallest(keys, pairs, size)[1][0])
+
+
+def _smallest(
+    keys: list[np.ndarray], pairs: list[np.ndarray], size: int
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    all_keys, all_pairs = np.concatenate(keys), np.concatenate(pairs, axis=1)
+    if len(all_keys) <= size:
+        return [all_keys], [all_pairs]
+    kept = all_keys <= np.partition(all_keys, size - 1)[size - 1]
+    return [all_keys[kept]], [all_pairs.compress(kept, axis=1)]

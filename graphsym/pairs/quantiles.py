@@ -1,0 +1,61 @@
+"""A piecewise-linear distribution function that follows any skew, yet does not amplify rounding."""
+
+import numpy as np
+
+_ORDER_STATISTICS = 4096
+_SEGMENTS = 128
+_MARGIN = 0.004  # of [0, 1], kept free at each end for values beyond the pilot
+_TIE_WIDTH = 1e-5  # of the spread
+
+
+def rounding_error(values: np.ndarray) -> float:
+    """The relative precision of a sample: float32's if that type holds every value exactly."""
+    with np.errstate(over="ignore"):
+        return 2.0**-23 if np.array_equal(values, values.astype(np.float32)) else 2.0**-46
+
+
+def quantile_knots(values: np.ndarray) -> np.ndarray:
+    """Increasing knots and their levels in (0, 1), as `[2, knots]`. Tied values get their mid-rank."""
+    ranks = np.linspace(0, len(values) - 1, min(len(values), _ORDER_STATISTICS)).round().astype(int)
+    sample = np.sort(values)[ranks]
+    spread = float(np.ptp(np.quantile(sample, [0.05, 0.95]))) or float(np.ptp(sample))
+    for width in (1e-6 * _TIE_WIDTH, 1e-3 * _TIE_WIDTH, _TIE_WIDTH):
+        sample = _join_isolated_clusters(sample, width * spread)
+    knots, below, up_to = _resolvable_knots(sample, rounding_error(values), spread)
+    if len(knots) == 1:
+        reach = max(abs(knots[0]), 1.0)
+        return np.array([[knots[0] - reach, knots[0] + reach], [0.25, 0.75]])
+    levels = _MARGIN + (1 - 2 * _MARGIN) * (below + up_to) / (2 * len(sample))
+
+    # The map climbs steeply beside a common value, so it is flat just around one.
+    gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
+    radii = np.minimum(_TIE_WIDTH * np.maximum(np.abs(knots), spread), np.minimum(gaps[:-1], gaps[1:]) / 4)
+    radii[up_to - below <= len(sample) / (2 * _SEGMENTS)] = 0
+    knots, first = np.unique(np.concatenate([knots - radii, knots + radii]), return_index=True)
+    return np.stack([knots, np.tile(levels, 2)[first]])
+
+
+def _join_isolated_clusters(sample: np.ndarray, width: float) -> np.ndarray:
+    """Give one value to each run that is narrower than `width` and far from all others.
+
+    This finds rounding around zero, which no relative tolerance can, and spares the crowded end of a skewed
+    distribution, which thins out gradually.
+    """
+    starts = np.flatnonzero(np.diff(sample, prepend=-np.inf) > 100 * width)
+    sizes = np.diff(starts, append=len(sample))
+    is_tie = sample[starts + sizes - 1] - sample[starts] <= width
+    return np.where(is_tie.repeat(sizes), sample[starts + sizes // 2].repeat(sizes), sample)
+
+
+def _resolvable_knots(sample: np.ndarray, precision: float, spread: float) -> tuple[np.ndarray, ...]:
+    """Quantiles far enough apart that rounding cannot matter, and the ranks that each one stands for."""
+    candidates = np.unique(sample[np.linspace(0, len(sample) - 1, _SEGMENTS + 1).round().astype(int)])
+    ulps = precision * np.abs(candidates)
+    radii = np.maximum(4 * ulps, np.minimum(2000 * ulps, spread / 1000))
+    copies = sample.searchsorted(candidates, "right") - sample.searchsorted(candidates)
+    kept: list[int] = []
+    for i in np.argsort(-copies, kind="stable"):  # of two that are too close, keep the commoner
+        if np.all(np.abs(candidates[kept] - candidates[i]) > radii[kept] + radii[i]):
+            kept.append(i)
+    knots, radii = candidates[sorted(kept)], radii[sorted(kept)]
+    return knots, sample.searchsorted(knots - radii), sample.searchsorted(knots + radii, "right")

@@ -1,0 +1,51 @@
+"""Checks and index arithmetic on tensors, for any device."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from graphsym.errors import InputError
+
+OUT_OF_RANGE = "edge_index is out of range: it names a node that does not exist"
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Fail unless all of `condition` holds, without stalling a GPU or breaking a compiled graph."""
+    if condition.device.type != "cpu" or torch.compiler.is_compiling():
+        torch._assert_async(condition.all(), message)
+    elif not condition.all():
+        raise InputError(message)
+
+
+def suits_kernel(*tensors: Tensor) -> bool:
+    """Whether these are plain CPU memory, with no compiler, tracer or `torch.func` transform watching."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return False
+    if torch.jit.is_tracing() or forward_ad._current_level >= 0:
+        return False
+    return all(tensor.is_cpu for tensor in tensors)
+
+
+def check_edge_index(edge_index: Tensor) -> None:
+    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+        raise InputError("edge_index must be a dense tensor of shape [2, edges]")
+    if edge_index.ndim != 2 or edge_index.shape[0] != 2:
+        raise InputError(f"edge_index must have shape [2, edges], not {list(edge_index.shape)}")
+    if edge_index.dtype not in (torch.int64, torch.int32):
+        raise InputError(f"edge_index must hold int64 or int32 node numbers, not {edge_index.dtype}")
+
+
+def require_in_range(index: Tensor, size: int | Tensor) -> None:
+    require((index >= 0) & (index < size), OUT_OF_RANGE)
+
+
+def offsets(counts: Tensor) -> Tensor:
+    """Where each of several consecutive runs starts, followed by their total length."""
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+
+
+def expand_ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """All of `range(start, start + count)` joined, and the range that each entry came from."""
+    owner = torch.repeat_interleave(counts)
+    shift = starts - counts.cumsum(0) + counts
+    return torch.arange(len(owner), device=owner.device) + shift.index_select(0, owner), owner

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from scipy.stats import rankdata
+
+from graphsym import PairFeatures
+from graphsym.pairs.squash import fit_squash, squash
+
+
+def quantile_map(pilot):
+    table = fit_squash("quantile", pilot.double().numpy()[None])
+    return lambda values: squash("quantile", table, values[:, None])[0]
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: torch.randn(50_000).exp(), lambda: torch.randint(4, (50_000,)) ** 2]
+)
+def test_levels_are_mid_ranks(draw):
+    pilot = draw()
+    assert np.abs(quantile_map(pilot)(pilot).numpy() - (rankdata(pilot) - 0.5) / len(pilot)).max() < 0.012
+
+
+def test_elements_beyond_the_pilot_stay_distinct():
+    hydrogen_to_fluorine = torch.tensor([2.2] * 500 + [2.55] * 350 + [3.04] * 60 + [3.44] * 80 + [3.98])
+    sodium_to_unheard_of = torch.tensor([0.93, 1.9, 2.04, 2.2, 3.98, 4.2, 5.0, 50.0])
+    assert quantile_map(hydrogen_to_fluorine)(sodium_to_unheard_of).diff().min() > 1e-4
+
+
+@pytest.mark.parametrize("squash_name", ["quantile", "sigmoid"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("levels", [[-0.4, -0.063, -0.058, 0.0, 0.25], [0.3]])
+def test_rounding_in_tied_values_is_not_amplified(squash_name, dtype, levels):
+    exact = torch.tensor(levels, dtype=dtype)[torch.randint(len(levels), (2, 20_000))]
+
+    def rounded():
+        return exact + 0.1 * torch.finfo(dtype).eps * torch.randint(-2, 3, exact.shape)
+
+    pairs = PairFeatures(6, squash=squash_name).fit(*rounded())
+    assert (pairs(*rounded()) - pairs(*exact)).abs().max() < 1e-4
+
+
+def test_a_common_value_among_continuous_ones_survives_rounding():
+    pilot = torch.where(torch.rand(50_000) < 0.4, 0.05, 0.1 * torch.randn(50_000))
+    common = torch.tensor([0.05])
+    neighbours = torch.cat([common.nextafter(-common), common, common.nextafter(2 * common)])
+    assert len(quantile_map(pilot)(neighbours).unique()) == 1
