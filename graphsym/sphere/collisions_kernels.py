@@ -1,0 +1,157 @@
+"""The inner loops of the collision search.
+
+All of them read `squared`, the matrix D of squared distances between rows, so none depends on the width:
+
+    |z_a + z_b - z_c - z_d|^2 = D_ac + D_bd + D_ad + D_bc - D_ab - D_cd
+
+The scans append to `rows` and `scores` what lies below `bound`, and return early once `enough` are there,
+so that the caller can tighten the bound. They are serial: a parallel Numba kernel kills forked workers.
+"""
+
+import numpy as np
+from numba import njit
+
+INDEX_BITS = 14
+CODE_BITS = 64 - 2 * INDEX_BITS
+# In a crowded bucket, each pair is compared with only this many of the pairs that follow it.
+BUCKET_WINDOW = 8
+_FAR = 1e9
+
+
+@njit(nogil=True, cache=True)
+def _squared_distance_if_wanted(
+    squared: np.ndarray, a: int, b: int, c: int, d: int, max_squared_ratio: float, noise: float
+) -> float:
+    """`|z_a + z_b - z_c - z_d|^2`, or a huge number if its ratio is over the limit."""
+    straight = squared[a, c] + squared[b, d]
+    crossed = squared[a, d] + squared[b, c]
+    score = straight + crossed - squared[a, b] - squared[c, d]
+    if max_squared_ratio < np.inf and score + noise > max_squared_ratio * min(straight, crossed):
+        return _FAR
+    return score
+
+
+@njit(nogil=True, cache=True)
+def _fill_leans(squared: np.ndarray, a: int, c: int, leans: np.ndarray, peaks: np.ndarray) -> float:
+    """Set `leans[x] = D_cx - D_ax`, and return the largest among the other rows."""
+    from_a, from_c = squared[a], squared[c]
+    for x in range(len(leans)):
+        leans[x] = from_c[x] - from_a[x]
+    leans[a] = leans[c] = peaks[:] = -_FAR
+    # A running maximum does not vectorise; one for each position in a block does.
+    for first in range(0, len(leans), len(peaks)):
+        block = leans[first : first + len(peaks)]
+        for x in range(len(block)):
+            peaks[x] = max(peaks[x], block[x])
+    return peaks.max()
+
+
+@njit(nogil=True, cache=True)
+def scan_offsets(
+    squared: np.ndarray,
+    anchors: np.ndarray,
+    neighbours: np.ndarray,
+    lengths: np.ndarray,
+    start: int,
+    bound: float,
+    max_squared_ratio: float,
+    noise: float,
+    enough: int,
+    rows: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[int, int]:
+    """Match each anchor `z_a - z_c` with every offset `z_d - z_b`, no longer than it, to a neighbour of b.
+
+    `lengths[b]` holds the squared distances to `neighbours[b]`, ascending. The squared distance of a match
+    is `D_ac + D_bd + leans[b] - leans[d]`, so the largest lean caps `D_bd`, which rules out most b at once.
+    Returns the next anchor and the number found.
+    """
+    leans, peaks = np.empty(len(squared), squared.dtype), np.empty(128, squared.dtype)
+    shortest = lengths[:, 0].copy()
+    found = 0
+    for position in range(start, len(anchors)):
+        if found >= enough:
+            return position, found
+        a, c = anchors[position]
+        length = squared[a, c]
+        reach = min(bound, 2 * max_squared_ratio * length - noise) if max_squared_ratio < np.inf else bound
+        if reach <= 0:
+            continue
+        slack = reach - length + _fill_leans(squared, a, c, leans, peaks)
+        leans[a] = leans[c] = _FAR
+        # Offsets that nearly agree have nearly the same length.
+        floor = max(0.0, np.sqrt(length) - np.sqrt(reach)) ** 2
+        for b in range(len(leans)):
+            if shortest[b] + leans[b] >= slack:
+                continue
+            ceiling = min(length, slack - leans[b])
+            if shortest[b] > ceiling or lengths[b, -1] < floor:
+                continue
+            for rank in range(np.searchsorted(lengths[b], floor), lengths.shape[1]):
+                if lengths[b, rank] > ceiling:
+                    break
+                d = neighbours[b, rank]
+                if length + lengths[b, rank] + leans[b] - leans[d] >= reach or d in (a, c):
+                    continue
+                scores[found] = _squared_distance_if_wanted(squared, a, b, c, d, max_squared_ratio, noise)
+                rows[found] = a, b, c, d
+                found += scores[found] < bound
+    return len(anchors), found
+
+
+@njit(nogil=True, cache=True)
+def hash_pair_sums(projections: np.ndarray, keys: np.ndarray) -> None:
+    """Give each pair i < j a key: the signs of `projections[:, i] + projections[:, j]`, then i, then j."""
+    count = projections.shape[1]
+    halves = np.empty((2, count), np.uint32)
+    half_bits = CODE_BITS // 2
+    filled = 0
+    for i in range(count - 1):
+        partners = count - 1 - i
+        halves[:, :partners] = 0
+        # Partners innermost, in 32-bit lanes, so that the loop vectorises.
+        for bit in range(CODE_BITS):
+            half, others = halves[bit // half_bits], projections[bit, i + 1 :]
+            threshold, flag = -projections[bit, i], np.uint32(1 << (bit % half_bits))
+            for j in range(partners):
+                half[j] |= flag if others[j] > threshold else np.uint32(0)
+        block = keys[filled : filled + partners]
+        for j in range(partners):
+            code = (np.int64(halves[0, j]) << half_bits) | np.int64(halves[1, j])
+            block[j] = (code << 2 * INDEX_BITS) | (i << INDEX_BITS) | (i + 1 + j)
+        filled += partners
+
+
+@njit(nogil=True, cache=True)
+def scan_buckets(
+    squared: np.ndarray,
+    keys: np.ndarray,
+    bucket_bits: int,
+    start: int,
+    bound: float,
+    max_squared_ratio: float,
+    noise: float,
+    enough: int,
+    rows: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[int, int]:
+    """Match pairs whose sorted keys share `bucket_bits` leading bits. Returns the next key and the count."""
+    shift, mask = 64 - bucket_bits, (1 << INDEX_BITS) - 1
+    found = 0
+    for position in range(start, len(keys) - 1):
+        key = keys[position]
+        if keys[position + 1] >> shift != key >> shift:
+            continue
+        if found >= enough:
+            return position, found
+        a, b = (key >> INDEX_BITS) & mask, key & mask
+        for later in range(position + 1, min(position + 1 + BUCKET_WINDOW, len(keys))):
+            if keys[later] >> shift != key >> shift:
+                break
+            c, d = (keys[later] >> INDEX_BITS) & mask, keys[later] & mask
+            if c in (a, b) or d in (a, b):
+                continue
+            scores[found] = _squared_distance_if_wanted(squared, a, b, c, d, max_squared_ratio, noise)
+            rows[found] = a, b, c, d
+            found += scores[found] < bound
+    return len(keys), found
