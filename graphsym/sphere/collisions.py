@@ -100,4 +100,4 @@ def _measure(points: Tensor, found: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     distances = ((a + b) - (c + d)).norm(dim=1)
     spread = torch.minimum(straight, crossed).sqrt()
     # Two pairs of copies, whose ratio would be rounding error over rounding error, count as unrelated.
-    return found, distances, torch.where(spread > 1e-7, distances / spread, 1.0)
+    return found, distances, torch.where(spread > 1e-11, distances / spread, 1.0)

@@ -15,14 +15,16 @@ INDEX_BITS = 14
 CODE_BITS = 64 - 2 * INDEX_BITS
 # In a crowded bucket, each pair is compared with only this many of the pairs that follow it.
 BUCKET_WINDOW = 8
-_FAR = 1e9
+# Beyond any squared distance between sums of two rows, as no row is longer than 1.
+_FAR = 64.0
+_FIXED_POINT = np.float32(2**22)
 
 
 @njit(nogil=True, cache=True)
 def _squared_distance_if_wanted(
     squared: np.ndarray, a: int, b: int, c: int, d: int, max_squared_ratio: float, noise: float
 ) -> float:
-    """`|z_a + z_b - z_c - z_d|^2`, or a huge number if its ratio is over the limit."""
+    """`|z_a + z_b - z_c - z_d|^2`, or `_FAR` if its ratio is over the limit."""
     straight = squared[a, c] + squared[b, d]
     crossed = squared[a, d] + squared[b, c]
     score = straight + crossed - squared[a, b] - squared[c, d]
@@ -32,18 +34,28 @@ def _squared_distance_if_wanted(
 
 
 @njit(nogil=True, cache=True)
-def _fill_leans(squared: np.ndarray, a: int, c: int, leans: np.ndarray, peaks: np.ndarray) -> float:
-    """Set `leans[x] = D_cx - D_ax`, and return the largest among the other rows."""
+def _fill_leans(squared: np.ndarray, a: int, c: int, leans: np.ndarray) -> float:
+    """Set `leans[x] = D_cx - D_ax`, and return a tight upper bound on it among the other rows."""
     from_a, from_c = squared[a], squared[c]
     for x in range(len(leans)):
         leans[x] = from_c[x] - from_a[x]
-    leans[a] = leans[c] = peaks[:] = -_FAR
-    # A running maximum does not vectorise; one for each position in a block does.
-    for first in range(0, len(leans), len(peaks)):
-        block = leans[first : first + len(peaks)]
-        for x in range(len(block)):
-            peaks[x] = max(peaks[x], block[x])
-    return peaks.max()
+    leans[a] = leans[c] = -_FAR
+    # In fixed point, because only an integer maximum vectorises.
+    largest = np.int32(-_FAR * _FIXED_POINT)
+    for x in range(len(leans)):
+        largest = max(largest, np.int32(leans[x] * _FIXED_POINT))
+    leans[a] = leans[c] = _FAR
+    return (largest + 1) / float(_FIXED_POINT)
+
+
+@njit(nogil=True, cache=True)
+def _rows_within(shortest: np.ndarray, leans: np.ndarray, slack: float, out: np.ndarray) -> np.ndarray:
+    """The rows with `shortest + leans < slack`, listed without a branch."""
+    count = np.uint64(0)
+    for x in range(len(leans)):
+        out[count] = x
+        count += np.uint64(shortest[x] + leans[x] < slack)
+    return out[:count]
 
 
 @njit(nogil=True, cache=True)
@@ -66,7 +78,7 @@ def scan_offsets(
     is `D_ac + D_bd + leans[b] - leans[d]`, so the largest lean caps `D_bd`, which rules out most b at once.
     Returns the next anchor and the number found.
     """
-    leans, peaks = np.empty(len(squared), squared.dtype), np.empty(128, squared.dtype)
+    leans, candidates = np.empty(len(squared), squared.dtype), np.empty(len(squared), np.int64)
     shortest = lengths[:, 0].copy()
     found = 0
     for position in range(start, len(anchors)):
@@ -77,13 +89,10 @@ def scan_offsets(
         reach = min(bound, 2 * max_squared_ratio * length - noise) if max_squared_ratio < np.inf else bound
         if reach <= 0:
             continue
-        slack = reach - length + _fill_leans(squared, a, c, leans, peaks)
-        leans[a] = leans[c] = _FAR
+        slack = reach - length + _fill_leans(squared, a, c, leans)
         # Offsets that nearly agree have nearly the same length.
         floor = max(0.0, np.sqrt(length) - np.sqrt(reach)) ** 2
-        for b in range(len(leans)):
-            if shortest[b] + leans[b] >= slack:
-                continue
+        for b in _rows_within(shortest, leans, slack, candidates):
             ceiling = min(length, slack - leans[b])
             if shortest[b] > ceiling or lengths[b, -1] < floor:
                 continue

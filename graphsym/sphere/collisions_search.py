@@ -57,10 +57,12 @@ class _Shortlist:
 
 def search(points: Tensor, k: int, max_ratio: float, *, exact: bool, seed: int) -> Tensor:
     """Up to `k` quadruples of rows of `points`, a float64 matrix on the CPU with rows no longer than 1."""
-    # Centring changes no distance. It keeps precision, and balances the hash, when rows share a direction.
-    centred = (points - points.mean(0)).to(torch.float64 if exact else torch.float32)
-    noise = 16 * torch.finfo(centred.dtype).eps * float(centred.square().sum(1).max())
-    shortlist = _Shortlist(k, max_ratio, max(noise, 1e-28))
+    # Shifting and scaling keep the ranking. When rows share a direction, they save precision and the hash.
+    centred = points - points.mean(0)
+    centred = (centred / centred.norm(dim=1).max().clamp(min=1e-3)).to(
+        torch.float64 if exact else torch.float32
+    )
+    shortlist = _Shortlist(k, max_ratio, noise=16 * torch.finfo(centred.dtype).eps)
     squared = squared_distances(centred)
     _scan_offsets(squared, shortlist, exact)
     if not exact:
