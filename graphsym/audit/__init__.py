@@ -1,0 +1,1 @@
+"""`graphsym audit`: reading an embedding table, measuring its collisions, and showing them."""

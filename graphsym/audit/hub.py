@@ -1,0 +1,48 @@
+"""The parts of the audit that need the `hf` extra."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from graphsym.errors import InputError
+
+
+def hub_files(model: str) -> Callable[[str], Path | None]:
+    """A function that downloads one file of a Hugging Face model, or gives None if it has no such file."""
+    _require("huggingface_hub", f"{model} is not a file or folder, and reading it as a model name")
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    def fetch(name: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(model, name))
+        except Exception as error:  # the client lets its HTTP library's errors through
+            if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+                return None
+            raise InputError(
+                f"{model} is not a file or folder, and fetching {name} from Hugging Face failed: {error}"
+            ) from error
+
+    return fetch
+
+
+def token_names(path: Path) -> dict[int, str]:
+    """The text of each token in a `tokenizer.json`."""
+    _require("tokenizers", "reading token names")
+    from tokenizers import Tokenizer, decoders
+
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # tokenizers raises no narrower type
+        raise InputError(f"cannot read {path}: {error}") from error
+    names = {row: token for token, row in tokenizer.get_vocab().items()}
+    if not isinstance(tokenizer.decoder, decoders.ByteLevel):
+        return names
+    # Byte-level vocabularies spell " the" as "Ġthe". A token that is part of a character keeps that spelling.
+    decoded = {row: tokenizer.decode([row], skip_special_tokens=False) for row in names}
+    return {row: names[row] if "\N{REPLACEMENT CHARACTER}" in text else text for row, text in decoded.items()}
+
+
+def _require(module: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"{purpose} needs the hf extra: pip install 'graphsym[hf]'")
