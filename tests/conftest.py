@@ -34,3 +34,23 @@ def data_folder():
         return Path(folder).resolve()
     stop = pytest.fail if os.environ.get("GRAPHSYM_REQUIRE_DATA") else pytest.skip
     stop("set GRAPHSYM_DATA to the folder of benchmark data sets")
+
+
+@pytest.fixture(scope="session")
+def esol(data_folder, _private_cache):
+    from graphsym.datasets import OGBMolecules
+
+    return OGBMolecules("ogbg-molesol", data_folder)
+
+
+@pytest.fixture
+def run_command(capsys):
+    """Run `graphsym ...` in this process; returns the exit code, standard output and standard error."""
+    from graphsym.cli.main import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

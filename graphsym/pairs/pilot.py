@@ -47,7 +47,7 @@ def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) ->
             piece = np.stack([side[start : start + size].double().numpy(force=True) for side in (a, b)])
             if not np.isfinite(piece).all():
                 raise InputError(f"the pilot's {NOT_FINITE}")
-            new_keys = random.random(piece.shape[1])
+            new_keys = random.random((piece.shape[1],))
             candidates = new_keys < largest_key
             if candidates.any():
                 keys.append(new_keys[candidates])

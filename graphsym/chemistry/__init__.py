@@ -1,0 +1,1 @@
+"""Molecules as arrays: per-atom scalars, category codes and neighbours in space."""

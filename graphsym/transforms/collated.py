@@ -1,0 +1,68 @@
+"""Adding to, and reading from, graphs that PyG has collated into one."""
+
+import copy
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data, InMemoryDataset
+
+from graphsym.errors import InputError
+from graphsym.tensors import expand_ranges, require_in_range
+
+
+def check_attribute_name(name: str) -> None:
+    if "index" in name or "batch" in name or name == "face":
+        raise InputError(f"attr_name={name!r} would be shifted like node numbers when PyG collates graphs")
+
+
+def register_in_batch(data: Data, name: str, slices: Tensor) -> None:
+    """Tell a `Batch` how to split its attribute `name`, which `to_data_list` would otherwise drop."""
+    # New dictionaries, because a transform's shallow copy shares the old ones with the caller.
+    data._slice_dict = {**data._slice_dict, name: slices}
+    data._inc_dict = {**data._inc_dict, name: torch.zeros(len(slices) - 1, dtype=torch.long)}
+
+
+def is_separable(data: Data) -> bool:
+    return isinstance(data, Batch) and getattr(data, "_slice_dict", None) is not None
+
+
+def is_stored_as_served(graphs: object) -> bool:
+    """Whether these graphs are exactly slices of one collated `Data`, which can then be read at once."""
+    return (
+        isinstance(graphs, InMemoryDataset)
+        and graphs.transform is None
+        and all(
+            getattr(type(graphs), name) is getattr(InMemoryDataset, name) for name in ("get", "__getitem__")
+        )
+        and isinstance(graphs._data, Data)
+        and graphs.slices is not None
+    )
+
+
+def stored_edges(dataset: InMemoryDataset, node_attr: str, graphs: Tensor) -> Tensor:
+    """The edges of the stored `graphs`, numbering nodes as rows of the stored `node_attr`."""
+    node_slices, edge_slices = dataset.slices[node_attr], dataset.slices["edge_index"]
+    positions, owner = expand_ranges(edge_slices[graphs], edge_slices.diff()[graphs])
+    local = dataset._data.edge_index.gather(1, positions.expand(2, -1))
+    require_in_range(local, node_slices.diff()[graphs].index_select(0, owner))
+    return local + node_slices[graphs].index_select(0, owner)
+
+
+def with_stored_attribute(
+    dataset: InMemoryDataset, name: str, values: Tensor, slices: Tensor
+) -> InMemoryDataset:
+    result = copy.copy(dataset)
+    result._data, result._data_list = copy.copy(dataset._data), None
+    result._data[name] = values
+    result.slices = {**dataset.slices, name: slices}
+    return result
+
+
+def in_memory(graphs: Iterable[Data]) -> InMemoryDataset:
+    graphs = list(graphs)
+    if not graphs:
+        raise InputError("the data set is empty")
+    dataset = InMemoryDataset(log=False)
+    dataset._data, dataset.slices = InMemoryDataset.collate(graphs)
+    return dataset
