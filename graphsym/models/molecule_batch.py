@@ -1,0 +1,106 @@
+"""What the molecular network reads."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from graphsym.chemistry.elements import check_atomic_numbers
+from graphsym.errors import InputError
+from graphsym.tensors import check_edge_index, require, require_in_range
+
+# Wide enough for the codes of both OGB and PyG's `from_smiles`.
+ATOM_CODE_SIZES = (3, 12, 12, 10, 6, 8, 2, 2)
+BOND_CODE_SIZES = (22, 6, 2)
+
+
+class MoleculeBatch(NamedTuple):
+    """Molecules side by side. A bond graph has the codes and bonds; a 3D structure has `pos`.
+
+    Attributes:
+        size: The number of molecules.
+        batch: `[atoms]`, each atom's molecule.
+        z: `[atoms]`, atomic numbers.
+        scalars: `[atoms, columns]`, what is paired.
+        atom_codes: `[atoms, 8]`: CIP label, degree, formal charge, hydrogens, radical electrons,
+            hybridisation, aromatic, in a ring.
+        bonds: `[2, bonds]`, each bond once.
+        bond_codes: `[bonds, 3]`: type, stereo, conjugated.
+        pos: `[atoms, 3]`, in angstroms.
+    """
+
+    size: int
+    batch: Tensor
+    z: Tensor
+    scalars: Tensor | None = None
+    atom_codes: Tensor | None = None
+    bonds: Tensor | None = None
+    bond_codes: Tensor | None = None
+    pos: Tensor | None = None
+
+    def to(self, device: torch.device) -> "MoleculeBatch":
+        fields: list[Any] = [v.to(device, non_blocking=True) if isinstance(v, Tensor) else v for v in self]
+        return MoleculeBatch(*fields)
+
+    def need(self, field: str) -> Tensor:
+        values = getattr(self, field)
+        if values is None:
+            raise InputError(f"the molecules have no {_HOW_TO_GET.get(field, field)}")
+        return values
+
+    @classmethod
+    def from_pyg(cls, data: Any, is_3d: bool) -> "MoleculeBatch":
+        """From a `Data` or `Batch` as graphsym's data sets or `AddAtomScalars` leave it."""
+        z = _attribute(data, "z")
+        check_atomic_numbers(z)
+        batch = torch.zeros_like(z, dtype=torch.long) if data.batch is None else data.batch
+        size = 1 if data.batch is None else getattr(data, "num_graphs", None) or int(batch.max()) + 1
+        molecules = cls(size, batch, z, data.get("atom_scalars"))
+        if is_3d:
+            return molecules._replace(pos=_attribute(data, "pos"))
+        edge_index = _attribute(data, "edge_index")
+        check_edge_index(edge_index)
+        require_in_range(edge_index, len(z))
+        forward, backward = edge_index[0] < edge_index[1], edge_index[0] > edge_index[1]
+        keys = edge_index.min(0).values.long() * len(z) + edge_index.max(0).values
+        if not torch.equal(keys[forward].sort().values, keys[backward].sort().values):
+            raise InputError("edge_index must list every bond in both directions")
+        x, edge_attr = _codes(data, "x", len(z), 9), _codes(data, "edge_attr", edge_index.shape[1], 3)
+        atom_codes, bond_codes = with_cip_labels(x, data.get("cip_label")), edge_attr[forward]
+        for name, codes, sizes in (
+            ("x", atom_codes, ATOM_CODE_SIZES),
+            ("edge_attr", bond_codes, BOND_CODE_SIZES),
+        ):
+            require(
+                (codes >= 0) & (codes < codes.new_tensor(sizes)), f"{name} holds an unknown category code"
+            )
+        return molecules._replace(
+            atom_codes=atom_codes, bonds=edge_index[:, forward].long(), bond_codes=bond_codes
+        )
+
+
+_HOW_TO_GET = {"scalars": "atom_scalars: apply AddAtomScalars", "pos": "3D coordinates"}
+
+
+def with_cip_labels(x: Tensor, cip_label: Tensor | None) -> Tensor:
+    """OGB's atom codes without the element, and without the chiral tag, which depends on atom order."""
+    labels = torch.zeros_like(x[:, 0]) if cip_label is None else cip_label.to(x.dtype)
+    return torch.cat([labels.unsqueeze(1), x[:, 2:]], dim=1)
+
+
+def _attribute(data: Any, name: str) -> Tensor:
+    if name not in data:
+        raise InputError(
+            f"the graph has no attribute {name!r}" + (": apply AddAtomScalars" if name == "z" else "")
+        )
+    return data[name]
+
+
+def _codes(data: Any, name: str, rows: int, columns: int) -> Tensor:
+    codes = _attribute(data, name)
+    if codes.shape != (rows, columns) or codes.is_floating_point():
+        raise InputError(
+            f"{name} must hold the integer codes of OGB or from_smiles, of shape {[rows, columns]}, "
+            f"not {codes.dtype} of shape {list(codes.shape)}"
+        )
+    return codes
