@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from graphsym.cli import bench_molecules, demo
 from graphsym.errors import InputError
 from graphsym.terminal import say
 
@@ -15,7 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 bench = typer.Typer(help="Run a benchmark.", no_args_is_help=True)
+app.command()(demo.demo)
 app.add_typer(bench, name="bench")
+bench.command()(bench_molecules.ogb)
+bench.command()(bench_molecules.qm9)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,7 @@
 """Where data sets are looked for, downloaded to and cached."""
 
 import hashlib
+import importlib.util
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -23,15 +24,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GRAPHSYM_CACHE") or platformdirs.user_cache_dir("graphsym")).expanduser()
 
 
+def data_folder(root: str | Path | None) -> Path:
+    """`root`, or `GRAPHSYM_DATA`, or the cache folder."""
+    return Path(root or os.environ.get("GRAPHSYM_DATA") or cache_folder()).expanduser()
+
+
 def locate(relative: str, root: str | Path | None, fetch: Callable[[Path], None], contents: str) -> Path:
     """The folder `relative` under `root` (default `GRAPHSYM_DATA`), or else in the cache folder.
 
     If it is in neither, `fetch(folder)` fills a scratch folder that then moves into the cache.
     `contents` tells the user what to put there should that fail.
     """
-    root = root or os.environ.get("GRAPHSYM_DATA")
-    downloaded = cache_folder() / relative
-    wanted = Path(root).expanduser() / relative if root else downloaded
+    wanted, downloaded = data_folder(root) / relative, cache_folder() / relative
     for folder in (wanted, downloaded):
         if folder.is_dir():
             return folder
@@ -74,10 +78,18 @@ def cached_arrays(
     path = cache_folder() / "processed" / f"{name}-{key.hexdigest()[:20]}.safetensors"
     with suppress(OSError, SafetensorError):  # absent or damaged: build it again
         return safetensors.numpy.load_file(path)
-    arrays = {field: np.ascontiguousarray(array) for field, array in build().items()}
+    arrays = {field: np.require(array, requirements=["C", "W"]) for field, array in build().items()}
     with (
         suppress(OSError, SafetensorError),
         atomic_path(path) as scratch,
     ):  # a read-only cache only costs time
         safetensors.numpy.save_file(arrays, scratch)
     return arrays
+
+
+def package_folder(package: str, remedy: str) -> Path:
+    """Where a package that ships data is installed, found without importing it."""
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise InputError(f"the package {package} is not installed: {remedy}")
+    return Path(spec.origin).parent
