@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from torch import Tensor
 
 from graphsym.errors import InputError, NotFittedError, check_choice, check_integer
 from graphsym.pairs.basis import TriangleBasis, output_dtype
+from graphsym.pairs.distributed import estimate_together
 from graphsym.pairs.fitted import FittedModule
-from graphsym.pairs.pilot import as_columns, as_pairs, draw_pilot
+from graphsym.pairs.pilot import as_columns, as_edge_index, as_pairs, draw_pilot
 from graphsym.pairs.squash import SQUASHES, coordinates, fit_squash, squash, standard_table
 from graphsym.pairs.whitening import MEASURES, WhiteningReport, describe, inverse_cholesky
-from graphsym.tensors import check_edge_index, require_in_range, suits_kernel
+from graphsym.tensors import require_in_range, suits_kernel
 
 _GRAM_CHUNK = 16_384
 # Whitening magnifies rounding by up to 1 / sqrt(shrinkage).
@@ -107,16 +109,25 @@ class PairFeatures(FittedModule):
         self._check_columns(len(names))
         return [f"{name}:{p}" for name in names for p in self.basis.channel_names[self._first_channel :]]
 
-    def fit(self, a: Tensor | Iterable[tuple[Tensor, Tensor]], b: Tensor | None = None) -> Self:
-        """Fit on the pairs `a`, `b`, or in one pass over an iterable of such pairs of tensors."""
+    def fit(
+        self,
+        a: Tensor | Iterable[tuple[Tensor, Tensor]],
+        b: Tensor | None = None,
+        *,
+        group: "torch.distributed.ProcessGroup | None" = None,
+        keep_squash: bool = False,
+    ) -> Self:
+        """Fit on the pairs `a`, `b`, or in one pass over an iterable of such pairs of tensors.
+
+        With a `group`, each of its ranks passes its own shard and all get the same fit. `keep_squash`
+        renews only `L`, so that the new features are an affine function of the old ones.
+        """
         chunks: Any = a if b is None else [(a, b)]
-        pilot = draw_pilot(chunks, self.max_pilot, self.seed)
-        table = fit_squash(self.squash, pilot.flatten(0, 1).T.contiguous().numpy())
-        gram = self._gram(pilot[0], pilot[1], table)
-        is_white = self.measure == "triangle"
-        return self._freeze(
-            table, gram, self._identity(len(gram)) if is_white else inverse_cholesky(gram, self.shrinkage)
-        )
+        estimate = partial(self._estimate, keep_squash=keep_squash)
+        if group is None:
+            return self._freeze(*estimate(draw_pilot(chunks, self.max_pilot, self.seed)))
+        options = self.settings.tolist(), keep_squash
+        return self._freeze(*estimate_together(estimate, chunks, self.max_pilot, self.seed, options, group))
 
     def assume_standard(self, num_columns: int) -> Self:
         """Do without a pilot: take the scalars to have mean 0 and deviation 1, and set `L = I`."""
@@ -132,7 +143,7 @@ class PairFeatures(FittedModule):
 
     def edges(self, node_values: Tensor | tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
         """The features of every edge. A bipartite graph has `node_values = (sources, targets)`."""
-        check_edge_index(edge_index)
+        edge_index = as_edge_index(edge_index)
         if isinstance(node_values, tuple):
             return self._features(as_columns(node_values[0]), as_columns(node_values[1]), edge_index)
         values = as_columns(node_values)
@@ -219,6 +230,20 @@ class PairFeatures(FittedModule):
             np.float64 if dtype == torch.float64 else np.float32,
         )
         return torch.from_numpy(out)
+
+    def _estimate(self, pilot: Tensor, keep_squash: bool) -> tuple[Tensor, Tensor, Tensor]:
+        if keep_squash:
+            self._check_columns(pilot.shape[2])
+            table = self.squash_table.cpu()
+        else:
+            table = fit_squash(self.squash, pilot.flatten(0, 1).T.contiguous().numpy())
+        gram = self._gram(pilot[0], pilot[1], table)
+        is_white = self.measure == "triangle"
+        return (
+            table,
+            gram,
+            self._identity(len(gram)).cpu() if is_white else inverse_cholesky(gram, self.shrinkage),
+        )
 
     def _gram(self, a: Tensor, b: Tensor, table: Tensor) -> Tensor:
         """`E[p p^T]` under the measure, for float64 pairs on the CPU."""

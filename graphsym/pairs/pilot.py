@@ -8,6 +8,9 @@ from torch import Tensor
 
 from graphsym.errors import InputError
 from graphsym.pairs.squash import NOT_FINITE
+from graphsym.tensors import check_edge_index
+
+EMPTY_PILOT = "the pilot is empty: fitting needs at least one pair (one edge)"
 
 
 def as_columns(values: Tensor) -> Tensor:
@@ -28,21 +31,38 @@ def as_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return a, b
 
 
+def as_edge_index(edge_index: Tensor) -> Tensor:
+    """A checked, plain tensor: PyG's `EdgeIndex` wraps one and has no memory of its own."""
+    check_edge_index(edge_index)
+    if type(edge_index) is not Tensor and hasattr(edge_index, "as_tensor"):
+        return edge_index.as_tensor()
+    return edge_index
+
+
 def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> Tensor:
     """At most `size` of the pairs, as float64 `[2, pairs, columns]`, in their original order.
 
     Every pair draws a random key and the smallest keys win, so how the stream is cut does not matter.
     """
+    pilot, count = draw_counted(chunks, size, seed)
+    if not count:
+        raise InputError(EMPTY_PILOT)
+    return pilot
+
+
+def draw_counted(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> tuple[Tensor, int]:
+    """The pilot, which may be empty, and the number of pairs that it was drawn from."""
     random = np.random.default_rng(seed)
     keys: list[np.ndarray] = []
     pairs: list[np.ndarray] = []
-    held, largest_key = 0, 1.0
+    count, held, largest_key = 0, 0, 1.0
     for chunk in chunks:
         if not isinstance(chunk, tuple | list) or len(chunk) != 2:
             raise InputError("fit takes two tensors a and b, or an iterable of (a, b) tuples")
         a, b = as_pairs(*chunk)
         if pairs and a.shape[1] != pairs[0].shape[2]:
             raise InputError(f"the pilot changes from {pairs[0].shape[2]} to {a.shape[1]} columns")
+        count += len(a)
         for start in range(0, len(a), size):
             piece = np.stack([side[start : start + size].double().numpy(force=True) for side in (a, b)])
             if not np.isfinite(piece).all():
@@ -57,8 +77,8 @@ def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) ->
                 keys, pairs = _smallest(keys, pairs, size)
                 held, largest_key = size, keys[0].max()
     if not held:
-        raise InputError("the pilot is empty: fitting needs at least one pair (one edge)")
-    return torch.from_numpy(_smallest(keys, pairs, size)[1][0])
+        return torch.empty(2, 0, 0, dtype=torch.float64), 0
+    return torch.from_numpy(_smallest(keys, pairs, size)[1][0]), count
 
 
 def _smallest(
