@@ -1,11 +1,10 @@
 """Whitened, swap-invariant features of two scalars."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any, Self, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +13,10 @@ from graphsym.pairs.basis import TriangleBasis, output_dtype
 from graphsym.pairs.distributed import estimate_together
 from graphsym.pairs.fitted import FittedModule
 from graphsym.pairs.pilot import as_columns, as_edge_index, as_pairs, draw_pilot
+from graphsym.pairs.plain import Formula, plain_features
 from graphsym.pairs.squash import SQUASHES, coordinates, fit_squash, squash, standard_table
 from graphsym.pairs.whitening import MEASURES, WhiteningReport, describe, inverse_cholesky
-from graphsym.tensors import require_in_range, suits_kernel
+from graphsym.tensors import suits_kernel
 
 _GRAM_CHUNK = 16_384
 # Whitening magnifies rounding by up to 1 / sqrt(shrinkage).
@@ -172,64 +172,26 @@ class PairFeatures(FittedModule):
         )
 
     def _features(self, first: Tensor, second: Tensor, edge_index: Tensor | None) -> Tensor:
-        self._check_columns(first.shape[1])
-        self._check_columns(second.shape[1])
+        # Read directly, because a module's attribute look-ups would be a tenth of a small call.
+        fit: dict[str, Any] = self._buffers
+        whitening, basis = fit["whitening"], self._modules["basis"]
+        if not whitening.shape[0] == first.shape[1] == second.shape[1]:
+            self._check_columns(first.shape[1])
+            self._check_columns(second.shape[1])
         dtype = output_dtype(first, second)
         is_exact = self.shrinkage < _LEAST_SHRINKAGE_FOR_FLOAT32 and self.measure != "triangle"
         working = torch.float64 if is_exact or dtype == torch.float64 else torch.float32
-        fit = self.squash_table, self.whitening
-        needs_gradient = (first.requires_grad or second.requires_grad) and torch.is_grad_enabled()
-        path = self._fused if not needs_gradient and suits_kernel(first, second, fit[1]) else self._plain
-        out = path(first, second, edge_index, *fit, self._first_channel, working)
-        return out if dtype == working else out.to(dtype)
-
-    def _plain(
-        self,
-        first: Tensor,
-        second: Tensor,
-        edge_index: Tensor | None,
-        table: Tensor,
-        whitening: Tensor,
-        first_channel: int,
-        dtype: torch.dtype,
-    ) -> Tensor:
-        table = table.to(first.device)  # a transform is no module, so nothing else moves its fit
-        u = squash(self.squash, table, first).to(dtype)
-        v = u if second is first else squash(self.squash, table, second).to(dtype)
-        if edge_index is not None:
-            require_in_range(edge_index[0], first.shape[0])
-            require_in_range(edge_index[1], second.shape[0])
-            u, v = u.index_select(1, edge_index[0]), v.index_select(1, edge_index[1])
-        p = torch.stack(self.basis.channels(*coordinates(self.squash, u, v)), dim=1)
-        with torch.autocast(first.device.type, enabled=False):
-            phi = p.mT @ whitening[:, first_channel:].to(p).mT
-        return phi.transpose(0, 1).flatten(1)
-
-    def _fused(
-        self,
-        first: Tensor,
-        second: Tensor,
-        edge_index: Tensor | None,
-        table: Tensor,
-        whitening: Tensor,
-        first_channel: int,
-        dtype: torch.dtype,
-    ) -> Tensor:
-        from graphsym.pairs.fused import fused_features  # loads Numba
-
-        values = _kernel_array(first)
-        out = fused_features(
-            values,
-            values if second is first else _kernel_array(second),
-            None if edge_index is None else np.ascontiguousarray(edge_index.numpy(), np.int64),
+        formula = Formula(
             self.squash,
-            table.numpy(),
-            self.basis.step_table,
-            whitening.numpy(),
-            first_channel,
-            np.float64 if dtype == torch.float64 else np.float32,
+            fit["squash_table"],
+            cast(TriangleBasis, basis),
+            whitening,
+            self._first_channel,
+            working,
         )
-        return torch.from_numpy(out)
+        evaluate = _fused_features() if suits_kernel(first, second, whitening) else plain_features
+        out = evaluate(formula, first, second, edge_index)
+        return out if dtype == working else out.to(dtype)
 
     def _estimate(self, pilot: Tensor, keep_squash: bool) -> tuple[Tensor, Tensor, Tensor]:
         if keep_squash:
@@ -255,7 +217,9 @@ class PairFeatures(FittedModule):
         gram = torch.zeros_like(identity)
         for start in range(0, len(a), _GRAM_CHUNK):
             rows = slice(start, start + _GRAM_CHUNK)
-            p = self._fused(a[rows], b[rows], None, table, identity, 0, torch.float64)
+            p = _fused_features()(
+                Formula(self.squash, table, self.basis, identity, 0, torch.float64), a[rows], b[rows], None
+            )
             p = p.unflatten(1, identity.shape[:2]).transpose(0, 1)
             gram += p.mT @ p / len(a) if weights is None else p.mT @ (p * weights[:, rows, None])
         return gram
@@ -265,9 +229,15 @@ class PairFeatures(FittedModule):
         return eye.repeat(columns, 1, 1)
 
     def _freeze(self, table: Tensor, gram: Tensor, whitening: Tensor) -> Self:
-        self.squash_table, self.gram, self.whitening = (
-            t.to(self.settings.device) for t in (table, gram, whitening)
-        )
+        # The same tensor objects, since code compiled by torch 2.3 holds on to them; and ordinary ones,
+        # since autograd refuses those made in inference mode.
+        with torch.inference_mode(False):
+            for buffer, fitted in (
+                (self.squash_table, table),
+                (self.gram, gram),
+                (self.whitening, whitening),
+            ):
+                buffer.data = fitted.to(self.settings.device, copy=True)
         return self
 
     def _check_fitted(self) -> None:
@@ -303,7 +273,8 @@ class PairFeatures(FittedModule):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
-def _kernel_array(values: Tensor) -> np.ndarray:
-    if values.dtype not in (torch.float32, torch.float64):
-        values = values.double()
-    return np.ascontiguousarray(values.numpy(force=True))
+@cache
+def _fused_features() -> Callable[[Formula, Tensor, Tensor, Tensor | None], Tensor]:
+    from graphsym.pairs.fused import fused_features  # loads Numba
+
+    return fused_features

@@ -34,9 +34,9 @@ def as_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 def as_edge_index(edge_index: Tensor) -> Tensor:
     """A checked, plain tensor: PyG's `EdgeIndex` wraps one and has no memory of its own."""
     check_edge_index(edge_index)
-    if type(edge_index) is not Tensor and hasattr(edge_index, "as_tensor"):
-        return edge_index.as_tensor()
-    return edge_index
+    if torch.compiler.is_compiling() or not hasattr(edge_index, "as_tensor"):
+        return edge_index
+    return edge_index.as_tensor()
 
 
 def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> Tensor:
