@@ -1,5 +1,7 @@
 """Checks and index arithmetic on tensors, for any device."""
 
+from operator import attrgetter
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -7,6 +9,7 @@ from torch.autograd import forward_ad
 from graphsym.errors import InputError
 
 OUT_OF_RANGE = "edge_index is out of range: it names a node that does not exist"
+_is_on_cpu = attrgetter("is_cpu")
 
 
 def require(condition: Tensor, message: str) -> None:
@@ -23,7 +26,7 @@ def suits_kernel(*tensors: Tensor) -> bool:
         return False
     if torch.jit.is_tracing() or forward_ad._current_level >= 0:
         return False
-    return all(tensor.is_cpu for tensor in tensors)
+    return all(map(_is_on_cpu, tensors))
 
 
 def check_edge_index(edge_index: Tensor) -> None:

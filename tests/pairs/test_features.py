@@ -42,12 +42,19 @@ def test_kernel_and_torch_agree_and_swap_to_the_bit(degree, squash, measure, dty
     fused = pairs(a, b)
     assert torch.equal(fused, pairs(b, a))
     assert torch.equal(fused.flip(0), pairs(b.flip(0), a.flip(0)))
-    plain = pairs(a.requires_grad_(), b)
-    assert plain.requires_grad
-    assert torch.equal(plain, pairs(b, a))
-    assert (plain - fused).abs().max() <= (
-        2e-4 if dtype == torch.float32 else 1e-11
-    ) * fused.abs().max().clamp(min=1)
+    plain, pull_back = torch.func.vjp(pairs, a, b)  # torch.func takes the plain path
+    assert torch.equal(plain, torch.func.vjp(pairs, b, a)[0])
+    upstream = torch.randn_like(plain)
+    gradients = torch.autograd.grad(pairs(a.requires_grad_(), b.requires_grad_()), (a, b), upstream)
+    tolerance = 2e-4 if dtype == torch.float32 else 1e-11
+    for actual, expected in zip((fused, *gradients), (plain, *pull_back(upstream)), strict=True):
+        assert (actual - expected).abs().max() <= tolerance * expected.abs().max().clamp(min=1)
+
+
+@pytest.fixture(params=["fused", "plain"])
+def _either_path(request, monkeypatch):
+    if request.param == "plain":
+        monkeypatch.setattr("graphsym.pairs.features.suits_kernel", lambda *tensors: False)
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
@@ -105,19 +112,25 @@ def test_edges_equal_gathered_pairs(fitted, edges, index_type, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert expected.shape == (edges, 24)
     assert torch.equal(fitted.edges(values, edge_index), expected)
-    torch.testing.assert_close(
-        fitted.edges(values.requires_grad_(), edge_index), expected, atol=1e-4, rtol=1e-4
-    )
+    plain, pull_back = torch.func.vjp(lambda values: fitted.edges(values, edge_index), values)
+    torch.testing.assert_close(plain, expected, atol=1e-4, rtol=1e-4)
+    fitted.edges(values.requires_grad_(), edge_index).backward(expected)
+    assert (values.grad - pull_back(expected)[0]).norm() <= 1e-4 * values.grad.norm()
 
 
 @pytest.mark.parametrize("squash", ["quantile", "sigmoid"])
 def test_first_and_second_derivatives(squash):
     pairs = PairFeatures(3, squash=squash).fit(*torch.randn(2, 30, 2))
     inputs = tuple(side.requires_grad_() for side in 2 * torch.randn(2, 4, 2, dtype=torch.float64))
-    assert torch.autograd.gradcheck(pairs, inputs, check_forward_ad=True)
-    assert torch.autograd.gradgradcheck(pairs, inputs)
+    assert torch.autograd.gradcheck(pairs, inputs, check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(pairs, inputs, fast_mode=True)
+    edge_index = torch.tensor([[0, 1, 2, 2], [1, 3, 2, 0]])
+    assert torch.autograd.gradgradcheck(
+        lambda values: pairs.edges(values, edge_index), inputs[:1], fast_mode=True
+    )
 
 
+@pytest.mark.usefixtures("_either_path")
 def test_autocast_does_not_lower_the_precision(fitted):
     a, b = torch.randn(2, 50, 3, requires_grad=True)
     with torch.autocast("cpu", dtype=torch.bfloat16):
@@ -165,6 +178,7 @@ def test_cuda_equals_cpu(fitted):
 
 @pytest.mark.parametrize("squash", ["quantile", "sigmoid"])
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.float16, torch.bfloat16])
+@pytest.mark.usefixtures("_either_path")
 def test_discrete_constant_and_far_values_are_ordinary(squash, dtype):
     pilot = torch.stack([torch.randint(3, (2, 300)), torch.ones(2, 300)], dim=2).to(dtype)
     pairs = PairFeatures(6, squash=squash).fit(*pilot)
@@ -173,8 +187,7 @@ def test_discrete_constant_and_far_values_are_ordinary(squash, dtype):
     bound = (
         TriangleBasis(6)(torch.tensor([0.0, 1.0, 0.5]), torch.tensor([0.0, 0.0, 0.5])).norm(dim=1).max() / 0.1
     )
-    for values in (far, far.clone().requires_grad_()):
-        assert pairs(values, values.flip(0)).abs().max() <= bound
+    assert pairs(far, far.flip(0)).abs().max() <= bound
 
 
 def test_report_describes_the_features():
@@ -189,9 +202,9 @@ def test_report_describes_the_features():
     torch.testing.assert_close(pairs.report(a + 1, b).covariance[0], shifted)
 
 
-@pytest.mark.parametrize("gradient", [False, True])
-def test_bad_input_names_its_cause(fitted, gradient):
-    values = torch.randn(4, 3, requires_grad=gradient)
+@pytest.mark.usefixtures("_either_path")
+def test_bad_input_names_its_cause(fitted):
+    values = torch.randn(4, 3)
     for bad in (4, -1, 2**40):
         with pytest.raises(InputError, match="out of range"):
             fitted.edges(values, torch.tensor([[0, 1], [2, bad]]))
