@@ -27,6 +27,7 @@ class MoleculeBatch(NamedTuple):
         bonds: `[2, bonds]`, each bond once.
         bond_codes: `[bonds, 3]`: type, stereo, conjugated.
         pos: `[atoms, 3]`, in angstroms.
+        neighbours: `[2, pairs]`, the atoms within the cutoff, if `PairGNN.prepare` has found them.
     """
 
     size: int
@@ -37,6 +38,7 @@ class MoleculeBatch(NamedTuple):
     bonds: Tensor | None = None
     bond_codes: Tensor | None = None
     pos: Tensor | None = None
+    neighbours: Tensor | None = None
 
     def to(self, device: torch.device) -> "MoleculeBatch":
         fields: list[Any] = [v.to(device, non_blocking=True) if isinstance(v, Tensor) else v for v in self]

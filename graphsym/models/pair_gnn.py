@@ -7,12 +7,10 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from graphsym.chemistry.elements import NUM_ELEMENTS
 from graphsym.chemistry.geometry import distances, neighbour_pairs
 from graphsym.errors import InputError, NotFittedError, check_integer
-from graphsym.models.gated_messages import GatedMessages
 from graphsym.models.molecule_batch import ATOM_CODE_SIZES, BOND_CODE_SIZES, MoleculeBatch
 from graphsym.models.pair_sum import pair_sum
 from graphsym.pairs.features import PairFeatures
@@ -24,7 +22,9 @@ from graphsym.tensors import require
 
 _RADIAL_FUNCTIONS = 24
 _TYPICAL_ATOMS = 20
-_PENALTY_EVERY = 8
+# Whitening gives rough channels as much variance as smooth ones, so they start with little say.
+_PAIR_INIT_SCALE = 0.1
+_PENALTY_EVERY = 16
 
 
 class PairGNN(FittedModule):
@@ -36,6 +36,7 @@ class PairGNN(FittedModule):
     Args:
         out_channels: The number of outputs for each molecule.
         width, depth: Of the stack of gated convolutions.
+        edge_width: Of the edge embedding, from which each layer computes its gates.
         cutoff: `None` passes messages along bonds. A distance in angstroms passes them between all atoms
             that close, with a radial basis, and reads only elements, scalars and positions.
         num_scalars: The columns of `atom_scalars`: by default 4 for bond graphs and 3 in 3D.
@@ -58,6 +59,7 @@ class PairGNN(FittedModule):
         width: int = 64,
         depth: int = 3,
         *,
+        edge_width: int = 32,
         cutoff: float | None = None,
         num_scalars: int | None = None,
         node_scalars: bool = True,
@@ -68,7 +70,12 @@ class PairGNN(FittedModule):
         penalty_weight: float = 0.01,
     ) -> None:
         super().__init__()
-        for name, value in (("out_channels", out_channels), ("width", width), ("depth", depth)):
+        for name, value in {
+            "out_channels": out_channels,
+            "width": width,
+            "depth": depth,
+            "edge_width": edge_width,
+        }.items():
             check_integer(name, value, 1)
         if cutoff is not None and not 0 < cutoff < math.inf:
             raise InputError(f"cutoff must be a positive distance, not {cutoff}")
@@ -84,9 +91,17 @@ class PairGNN(FittedModule):
         self.pairs = PairFeatures(degree, squash=squash) if pair_features else None
         pair_channels = self.num_scalars * self.pairs.channels_per_column if self.pairs else 0
         edge_dim = sum(BOND_CODE_SIZES) if cutoff is None else _RADIAL_FUNCTIONS
-        self.blocks = nn.ModuleList(_Block(width, pair_channels, edge_dim) for _ in range(depth))
-        self.atom_output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
-        self.head = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, out_channels))
+        # ReLU is several times cheaper, but a function of positions should be smooth.
+        self.activation = nn.ReLU() if cutoff is None else nn.SiLU()
+        self.read_edges = nn.Linear(pair_channels + edge_dim, edge_width)
+        with torch.no_grad():
+            self.read_edges.weight[:, :pair_channels] *= _PAIR_INIT_SCALE
+            nn.init.normal_(self.read_edges.weight[:, pair_channels:], std=0.5)
+        self.blocks = nn.ModuleList(_Block(width, edge_width, self.activation) for _ in range(depth))
+        self.atom_output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), self.activation)
+        self.head = nn.Sequential(
+            nn.Linear(2 * width, width), self.activation, nn.Linear(width, out_channels)
+        )
         self.register_buffer("seen_elements", torch.empty(0, dtype=torch.long))
         self.register_buffer("scalar_moments", torch.empty(2, 0, dtype=torch.float64))
 
@@ -132,13 +147,26 @@ class PairGNN(FittedModule):
         if self.pairs is not None:
             features = self.pairs.edges(self._scalars(molecules), pairs)
             edge_inputs = torch.cat([features.to(h.dtype), edge_inputs], dim=1)
+        edges = self.activation(self.read_edges(edge_inputs))
+        if envelope is not None:
+            edges = edges * envelope
         for block in self.blocks:
-            h = block(h, pairs, edge_inputs, envelope)
+            h = block(h, pairs, edges)
 
         h = self.atom_output(h)
         total = h.new_zeros(molecules.size, h.shape[1]).index_add(0, molecules.batch, h)
         atoms = h.new_zeros(molecules.size, 1).index_add(0, molecules.batch, h.new_ones(h.shape[0], 1))
         return self.head(torch.cat([total / atoms.clamp(min=1), total / _TYPICAL_ATOMS], dim=1))
+
+    def prepare(self, data: Any) -> MoleculeBatch:
+        """The molecules on the model's device. Given CPU data, a step on the result never waits for a GPU.
+
+        Finding bonds and neighbours gives sizes that depend on the data, so it is done before the move.
+        """
+        molecules = self._as_batch(data)
+        if self.cutoff is not None:
+            molecules = molecules._replace(neighbours=self._pairs(molecules))
+        return molecules.to(self.seen_elements.device)
 
     def penalty(self, progress: float = 0.0) -> Tensor:
         """The weighted collision penalty. `progress`, from 0 to 1 over training, anneals its kernel."""
@@ -166,6 +194,8 @@ class PairGNN(FittedModule):
     def _pairs(self, molecules: MoleculeBatch) -> Tensor:
         if self.cutoff is None:
             return molecules.need("bonds")
+        if molecules.neighbours is not None:
+            return molecules.neighbours
         return neighbour_pairs(molecules.need("pos"), molecules.batch, self.cutoff)
 
     def _scalars(self, molecules: MoleculeBatch) -> Tensor:
@@ -184,17 +214,20 @@ class PairGNN(FittedModule):
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, pair_channels: int, edge_dim: int) -> None:
+    def __init__(self, width: int, edge_width: int, activation: nn.Module) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.conv = GatedMessages(width, width, pair_channels, edge_dim)
+        self.hidden = nn.Linear(width, width)
+        self.gate = nn.Linear(edge_width, width, bias=False)  # a bias would pass messages at the cutoff
         self.output = nn.Linear(width, width)
+        self.activation = activation
 
-    def forward(self, h: Tensor, pairs: Tensor, edge_inputs: Tensor, envelope: Tensor | None) -> Tensor:
+    def forward(self, h: Tensor, pairs: Tensor, edges: Tensor) -> Tensor:
         # The gate is the same in both directions, so it is computed once for each pair.
-        normed, gate = self.norm(h), self.conv.gate(edge_inputs)
-        received = pair_sum(self.conv.message(normed), gate if envelope is None else gate * envelope, pairs)
-        return h + self.output(F.silu(self.conv.root(normed) + received))
+        normed = self.norm(h)
+        return h + self.output(
+            self.activation(self.hidden(normed + pair_sum(normed, self.gate(edges), pairs)))
+        )
 
 
 class _AtomStatistics:

@@ -66,8 +66,9 @@ def _sum_kernel(values: np.ndarray, gates: np.ndarray, pairs: np.ndarray, out: n
             i, j = pairs[end, pair], pairs[1 - end, pair]
             if not (0 <= i < len(values) and 0 <= j < len(values)):
                 return False
+            total, sent, gate = out[i], values[j], gates[pair]
             for c in range(values.shape[1]):
-                out[i, c] += values[j, c] * gates[pair, c]
+                total[c] += sent[c] * gate[c]
     return True
 
 

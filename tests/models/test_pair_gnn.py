@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -29,8 +30,7 @@ def structure(smiles):
 
 def fitted(graphs, **options):
     model = PairGNN(2, 16, 2, **options).fit(graphs).eval()
-    for block in model.blocks:  # as loud as after training
-        torch.nn.init.normal_(block.conv.gate_input.weight, std=0.3)
+    torch.nn.init.normal_(model.read_edges.weight, std=0.3)  # pair features as loud as after training
     return model
 
 
@@ -118,6 +118,28 @@ def test_state_loads_into_an_unfitted_model(case):
         new(graphs[0])
     new.load_state_dict(model.state_dict())
     assert torch.equal(new(graphs[0]), model(graphs[0]))
+
+
+def test_a_prepared_step_compiles_whole_and_equals_the_fused_one(case):
+    graphs, options = case
+    model = fitted(graphs, **options)
+    batch = model.prepare(Batch.from_data_list(graphs))
+    results = []
+    for network in (model, torch.compile(model, fullgraph=True, backend="eager")):
+        output = network(batch)
+        results.append((output, torch.autograd.grad(output.square().sum(), list(model.parameters()))))
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+def test_a_prepared_step_reads_no_value_back_from_the_device(case, monkeypatch):
+    """Tensors on the meta device have no values, so anything that would wait for a GPU fails."""
+    graphs, options = case
+    model = fitted(graphs, **options).train().to("meta")
+    monkeypatch.setattr(
+        torch, "autocast", lambda *_, **__: contextlib.nullcontext()
+    )  # it knows no such device
+    (model(model.prepare(Batch.from_data_list(graphs))).sum() + model.penalty(0.5)).backward()
+    assert all(weight.grad.is_meta for weight in model.parameters())
 
 
 @pytest.mark.cuda
