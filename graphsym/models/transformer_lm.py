@@ -12,7 +12,7 @@ class TransformerLM(nn.Module):
     """A pre-norm Transformer language model that reads and scores words with one table, `embedding`.
 
     `spherical` changes no parameter and no initial value, so the two kinds compare like for like.
-    The gain of the last layer norm is the learned scale that unit rows need to give sharp predictions.
+    Both learn a scale for reading and one for scoring, since unit rows cannot grow as free ones do.
 
     Shapes:
         tokens `[batch, length]`, with `length <= context`, give logits `[batch, length, vocabulary_size]`.
@@ -36,6 +36,7 @@ class TransformerLM(nn.Module):
         self.context = context
         self.embedding = (SphericalEmbedding if spherical else nn.Embedding)(vocabulary_size, width)
         nn.init.normal_(self.embedding.weight, std=width**-0.5)
+        self.log_scales = nn.Parameter(torch.zeros(2))
         self.position = nn.Parameter(torch.randn(context, width) * 0.02)
         self.blocks = nn.Sequential(*(_Block(width, heads) for _ in range(layers)))
         self.norm = nn.LayerNorm(width)
@@ -51,7 +52,9 @@ class TransformerLM(nn.Module):
             raise InputError(
                 f"tokens must have shape [batch, at most {self.context}], not {list(tokens.shape)}"
             )
-        return self.norm(self.blocks(self.embedding(tokens) + self.position[: tokens.shape[1]]))
+        reading, scoring = self.log_scales.exp()
+        x = reading * self.embedding(tokens) + self.position[: tokens.shape[1]]
+        return scoring * self.norm(self.blocks(x))
 
 
 class _Block(nn.Module):
