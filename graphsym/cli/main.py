@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from graphsym.cli import bench_molecules, demo
+from graphsym.cli import audit, bench_molecules, demo, predict, train
 from graphsym.errors import InputError
 from graphsym.terminal import say
 
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Run a benchmark.", no_args_is_help=True)
 app.command()(demo.demo)
+app.command()(train.train)
+app.command()(predict.predict)
+app.command()(audit.audit)
 app.add_typer(bench, name="bench")
 bench.command()(bench_molecules.ogb)
 bench.command()(bench_molecules.qm9)
@@ -24,7 +27,16 @@ bench.command()(bench_molecules.qm9)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="graphsym")
+        status = app(arguments, prog_name="graphsym", standalone_mode=False)
+    except typer.TyperException as error:  # a mistake in the arguments, which Typer would draw a box round
+        _report(error.format_message())
+        status = error.exit_code
     except (InputError, OSError) as error:
-        say(f"error: {' '.join(str(error).splitlines())}", stderr=True)
-        sys.exit(1)
+        _report(str(error))
+        status = 1
+    sys.exit(status or 0)
+
+
+def _report(message: str) -> None:
+    if message:  # a bare `graphsym` has printed its help instead
+        say(f"error: {' '.join(message.splitlines())}", stderr=True)

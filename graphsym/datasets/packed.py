@@ -12,9 +12,10 @@ from graphsym.models.molecule_batch import MoleculeBatch
 from graphsym.tensors import expand_ranges, offsets
 
 if TYPE_CHECKING:
-    from graphsym.chemistry.molecule import MoleculeGraph
+    from graphsym.chemistry.molecule import MoleculeArrays
 
 _ATOM_FIELDS = ("z", "scalars", "atom_codes", "pos")
+_ATOMS_AT_ONCE = 32_768
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,14 @@ class PackedMolecules:
     pos: Tensor | None = None
 
     @classmethod
-    def from_graphs(cls, graphs: Sequence["MoleculeGraph"]) -> "PackedMolecules":
-        fields = zip(graphs[0]._fields, zip(*graphs, strict=True), strict=True)
-        return cls(
-            atom_offsets=offsets(torch.tensor([len(graph.z) for graph in graphs])),
-            bond_offsets=offsets(torch.tensor([len(graph.bonds) for graph in graphs])),
-            **{name: torch.from_numpy(np.concatenate(parts)) for name, parts in fields},
-        )
+    def from_graphs(cls, parts: Sequence["MoleculeArrays"]) -> "PackedMolecules":
+        from graphsym.chemistry.molecule import with_electronegativity  # imports RDKit
+
+        columns = zip(parts[0]._fields, zip(*parts, strict=True), strict=True)
+        arrays = {name: np.concatenate(column) for name, column in columns if column[0] is not None}
+        arrays["scalars"] = with_electronegativity(arrays["scalars"], arrays["z"])
+        fields = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return cls(offsets(fields.pop("atom_counts")), offsets(fields.pop("bond_counts")), **fields)
 
     def __len__(self) -> int:
         return len(self.atom_offsets) - 1
@@ -59,7 +61,11 @@ class PackedMolecules:
         return MoleculeBatch(len(molecules), batch, **fields)
 
     def batches(self, molecules: Tensor, size: int = 256) -> Iterator[MoleculeBatch]:
-        return map(self.batch, molecules.split(size))
+        """Batches of at most `size` molecules, and fewer where they are large, so that memory is bounded."""
+        for chosen in molecules.split(size):
+            atoms = self.atom_offsets[chosen + 1] - self.atom_offsets[chosen]
+            counts = (atoms.cumsum(0) // _ATOMS_AT_ONCE).unique_consecutive(return_counts=True)[1]
+            yield from map(self.batch, chosen.split(counts.tolist()) if len(counts) else [chosen])
 
 
 def _rows(starts: Tensor, molecules: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Molecules with labels and a split: everything that training a property model needs."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import torch
@@ -28,6 +29,14 @@ class PropertyProblem:
     @property
     def is_classification(self) -> bool:
         return self.metric in ("roc_auc", "ap")
+
+    def digest(self) -> str:
+        """Differs between any two problems that would train differently."""
+        digest = hashlib.sha256(self.metric.encode())
+        for tensor in (self.labels, *self.split.values(), *vars(self.molecules).values()):
+            if tensor is not None:
+                digest.update(str(tensor.shape).encode() + tensor.numpy().tobytes())
+        return digest.hexdigest()[:16]
 
     def limited_to(self, **sizes: int) -> "PropertyProblem":
         """The same problem with a fixed random choice of at most so many molecules in the named splits."""

@@ -5,14 +5,19 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from graphsym.errors import InputError, check_integer
 from graphsym.terminal import progress_bar
+from graphsym.training import ranks
+from graphsym.training.checkpoint import State, read_checkpoint, write_checkpoint
+from graphsym.training.optimiser import AdamW
 
 
 class Task(nn.Module, ABC):
@@ -68,49 +73,58 @@ class History:
         return min(reversed(range(len(self.validation))), key=self.validation.__getitem__)
 
 
-def fit(task: Task, schedule: Schedule, label: str | None = None) -> History:
+def fit(task: Task, schedule: Schedule, label: str | None = None, checkpoint: Path | None = None) -> History:
     """Train `task`, and leave it in eval mode with the weights of its best validation epoch.
 
-    A `label` names the progress bar; without one nothing is shown.
+    A `label` names the progress bar; without one nothing is shown. A `checkpoint` file is written after every
+    epoch, and if it exists training goes on from it. In a process group, the ranks average their gradients.
     """
     parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
-    optimiser = _adamw(parameters, schedule)
-    steps = schedule.epochs * task.steps_per_epoch
-    history = History()
-    with progress_bar(label, steps) as advance:
-        for epoch in range(schedule.epochs):
+    optimiser = AdamW(parameters, schedule.weight_decay)
+    history, best_state = History(), State()
+    if checkpoint is not None and checkpoint.exists():
+        history, best_state = _restore(checkpoint, task, optimiser)
+    task.zero_grad()
+    shared = DistributedDataParallel(task, broadcast_buffers=False) if ranks.is_shared() else task
+    steps, done = schedule.epochs * task.steps_per_epoch, len(history.validation)
+    with progress_bar(label if ranks.rank() == 0 else None, steps) as advance:
+        advance(done * task.steps_per_epoch)
+        for epoch in range(done, schedule.epochs):
             started = time.perf_counter()
             task.train()
             total_loss = parameters[0].new_zeros(())
             for step, batch in enumerate(task.batches(epoch), start=epoch * task.steps_per_epoch):
                 progress = (step + 0.5) / steps
-                for group in optimiser.param_groups:
-                    group["lr"] = schedule.rate_at(progress)
-                optimiser.zero_grad()
-                loss = task(batch, progress)
+                loss = shared(batch, progress)
                 loss.backward()
                 nn.utils.clip_grad_norm_(parameters, schedule.max_gradient_norm, foreach=True)
-                optimiser.step()
+                optimiser.step(schedule.rate_at(progress))
                 total_loss += loss.detach()
                 advance()
-            if not total_loss.isfinite():
+            if not ranks.summed(total_loss).isfinite():
                 raise InputError(f"training diverged in epoch {epoch + 1}; lower the learning rate")
             task.eval()
             with torch.no_grad():
                 history.validation.append(task.validate())
-            history.train_loss.append(total_loss.item() / task.steps_per_epoch)
+            history.train_loss.append(total_loss.item() / task.steps_per_epoch / ranks.count())
             history.seconds += time.perf_counter() - started
             if history.best_epoch == epoch:
                 best_state = copy.deepcopy(task.state_dict())
+            if checkpoint is not None and ranks.rank() == 0:
+                states = {"task": task.state_dict(), "best": best_state, "optimiser": optimiser.state}
+                write_checkpoint(
+                    checkpoint, states | {"random": {"cpu": torch.get_rng_state()}}, asdict(history)
+                )
             advance(0, note=f"validation {history.validation[-1]:.4g}")
     task.load_state_dict(best_state)
+    task.eval()
     return history
 
 
-def _adamw(parameters: list[nn.Parameter], schedule: Schedule) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    # The fused optimiser reached the CPU in torch 2.4.
-    return torch.optim.AdamW(groups, fused=torch.__version__ >= "2.4")
+def _restore(checkpoint: Path, task: Task, optimiser: AdamW) -> tuple[History, State]:
+    states, history = read_checkpoint(checkpoint)
+    task.load_state_dict(states["task"])
+    for name, tensor in optimiser.state.items():
+        tensor.copy_(states["optimiser"][name])
+    torch.set_rng_state(states["random"]["cpu"])
+    return History(**history), states["best"]

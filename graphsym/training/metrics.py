@@ -20,10 +20,18 @@ def score(metric: str, labels: Tensor, predictions: Tensor) -> float:
     return float(np.mean(scores)) if scores else math.nan
 
 
-def _score_one(metric: str, truth: np.ndarray, predicted: np.ndarray) -> float:
-    if metric in HIGHER_IS_BETTER:
-        from sklearn.metrics import average_precision_score, roc_auc_score  # slow to import
+def roc_curve(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The counts of false and true positives, from none to all, with a point for each distinct prediction."""
+    _, level = np.unique(-predicted, return_inverse=True)
+    false, true = (np.append(0, np.bincount(level, weights).cumsum()) for weights in (1 - truth, truth))
+    return false, true
 
-        return (roc_auc_score if metric == "roc_auc" else average_precision_score)(truth, predicted)
+
+def _score_one(metric: str, truth: np.ndarray, predicted: np.ndarray) -> float:
+    if metric in HIGHER_IS_BETTER:  # scikit-learn takes longer to import than a small set takes to train
+        false, true = roc_curve(truth, predicted)
+        if metric == "ap":
+            return (np.diff(true) * true[1:] / (true + false)[1:]).sum() / true[-1]
+        return (np.diff(false) * (true[1:] + true[:-1])).sum() / (2 * false[-1] * true[-1])
     errors = np.abs(truth - predicted)
     return errors.mean() if metric == "mae" else np.sqrt(np.square(errors).mean())
