@@ -1,6 +1,6 @@
 """The inner loops of the collision search.
 
-All of them read `squared`, the matrix D of squared distances between rows, so none depends on the width:
+They read `squared`, the matrix D of squared distances between rows, so none depends on the width:
 
     |z_a + z_b - z_c - z_d|^2 = D_ac + D_bd + D_ad + D_bc - D_ab - D_cd
 
@@ -15,9 +15,13 @@ INDEX_BITS = 14
 CODE_BITS = 64 - 2 * INDEX_BITS
 # In a crowded bucket, each pair is compared with only this many of the pairs that follow it.
 BUCKET_WINDOW = 8
+SKETCH_WIDTH = 16
+# A chi-squared of SKETCH_WIDTH degrees of freedom exceeds this once in a hundred.
+_SKETCH_LIMIT = 32.0
 # Beyond any squared distance between sums of two rows, as no row is longer than 1.
 _FAR = 64.0
 _FIXED_POINT = np.float32(2**22)
+_STEPS_TO_OPEN_A_ROW = 16
 
 
 @njit(nogil=True, cache=True)
@@ -64,6 +68,7 @@ def scan_offsets(
     anchors: np.ndarray,
     neighbours: np.ndarray,
     lengths: np.ndarray,
+    budget: np.ndarray,
     start: int,
     bound: float,
     max_squared_ratio: float,
@@ -76,7 +81,7 @@ def scan_offsets(
 
     `lengths[b]` holds the squared distances to `neighbours[b]`, ascending. The squared distance of a match
     is `D_ac + D_bd + leans[b] - leans[d]`, so the largest lean caps `D_bd`, which rules out most b at once.
-    Returns the next anchor and the number found.
+    The scan ends when it has used up the steps in `budget[0]`. Returns the next anchor and the number found.
     """
     leans, candidates = np.empty(len(squared), squared.dtype), np.empty(len(squared), np.int64)
     shortest = lengths[:, 0].copy()
@@ -84,6 +89,8 @@ def scan_offsets(
     for position in range(start, len(anchors)):
         if found >= enough:
             return position, found
+        if budget[0] <= 0:
+            break
         a, c = anchors[position]
         length = squared[a, c]
         reach = min(bound, 2 * max_squared_ratio * length - noise) if max_squared_ratio < np.inf else bound
@@ -92,19 +99,23 @@ def scan_offsets(
         slack = reach - length + _fill_leans(squared, a, c, leans)
         # Offsets that nearly agree have nearly the same length.
         floor = max(0.0, np.sqrt(length) - np.sqrt(reach)) ** 2
+        steps = 0
         for b in _rows_within(shortest, leans, slack, candidates):
+            steps += _STEPS_TO_OPEN_A_ROW
             ceiling = min(length, slack - leans[b])
             if shortest[b] > ceiling or lengths[b, -1] < floor:
                 continue
             for rank in range(np.searchsorted(lengths[b], floor), lengths.shape[1]):
                 if lengths[b, rank] > ceiling:
                     break
+                steps += 1
                 d = neighbours[b, rank]
                 if length + lengths[b, rank] + leans[b] - leans[d] >= reach or d in (a, c):
                     continue
                 scores[found] = _squared_distance_if_wanted(squared, a, b, c, d, max_squared_ratio, noise)
                 rows[found] = a, b, c, d
                 found += scores[found] < bound
+        budget[0] -= steps
     return len(anchors), found
 
 
@@ -131,9 +142,10 @@ def hash_pair_sums(projections: np.ndarray, keys: np.ndarray) -> None:
         filled += partners
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
 def scan_buckets(
     squared: np.ndarray,
+    sketch: np.ndarray,
     keys: np.ndarray,
     bucket_bits: int,
     start: int,
@@ -144,7 +156,11 @@ def scan_buckets(
     rows: np.ndarray,
     scores: np.ndarray,
 ) -> tuple[int, int]:
-    """Match pairs whose sorted keys share `bucket_bits` leading bits. Returns the next key and the count."""
+    """Match pairs whose sorted keys share `bucket_bits` leading bits. Returns the next key and the count.
+
+    `sketch` holds Gaussian projections of the rows. It fits in the cache, which `squared` does not, and
+    rules out most chance matches.
+    """
     shift, mask = 64 - bucket_bits, (1 << INDEX_BITS) - 1
     found = 0
     for position in range(start, len(keys) - 1):
@@ -159,6 +175,12 @@ def scan_buckets(
                 break
             c, d = (keys[later] >> INDEX_BITS) & mask, keys[later] & mask
             if c in (a, b) or d in (a, b):
+                continue
+            estimate = np.float32(0)
+            for axis in range(SKETCH_WIDTH):
+                gap = sketch[a, axis] + sketch[b, axis] - sketch[c, axis] - sketch[d, axis]
+                estimate += gap * gap
+            if estimate > _SKETCH_LIMIT * bound:
                 continue
             scores[found] = _squared_distance_if_wanted(squared, a, b, c, d, max_squared_ratio, noise)
             rows[found] = a, b, c, d

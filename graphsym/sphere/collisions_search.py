@@ -2,7 +2,7 @@
 
 The offset scan compares `z_a - z_c` with `z_d - z_b` among near neighbours. With every row a neighbour
 it is exhaustive; otherwise it finds the loose collisions among related rows that trained tables have.
-Hashing the pair sums then finds tight collisions between any rows, related or not.
+Hashing the pair sums then finds tight collisions whose rows are not among each other's nearest.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,8 @@ from graphsym.sphere import collisions_kernels as kernels
 
 # Offsets scanned, shared among the rows: all of them at 512 rows, 16 a row at 16,384.
 _OFFSETS = 512 * 512
+# In a narrow table little can be ruled out unseen, so the scan is cut off; hashing works well there.
+_OFFSET_STEPS = 3e9
 # One round of hashing catches about two thirds of the collisions at distance 0.05, so four miss about 1%.
 _MIN_ROUNDS, _MAX_ROUNDS = 4, 16
 _KEYS_IN_ALL_ROUNDS = 50_000_000
@@ -34,9 +36,9 @@ class _Shortlist:
 
     @property
     def bound(self) -> float:
-        """What a newcomer must beat. Ties within rounding lose, or a table of copies would tie without end."""
-        farthest_on_a_sphere = 4.0**2
-        return self.scores[-1] - self.noise if len(self.scores) == self.size else farthest_on_a_sphere + 1
+        """What a newcomer must beat. Ties within rounding lose, as copies of a row tie without end."""
+        farthest = 4.0**2
+        return self.scores[-1] - self.noise if len(self.scores) == self.size else farthest + 1
 
     def collect(self, scan: Callable[..., tuple[int, int]], steps: int) -> None:
         """Run a scan to its end, pausing it to merge what it found."""
@@ -80,11 +82,13 @@ def squared_distances(points: Tensor) -> Tensor:
 def _scan_offsets(squared: Tensor, shortlist: _Shortlist, exact: bool) -> None:
     count = len(squared)
     lengths, neighbours = squared.topk(min(count - 1, _OFFSETS // count), largest=False)
-    anchors = torch.stack([torch.arange(count)[:, None].expand_as(neighbours), neighbours], -1).view(-1, 2)
+    # Every row's nearest neighbour comes before any row's second, in case the scan is cut off.
+    anchors = torch.stack([torch.arange(count).expand_as(neighbours.T), neighbours.T], -1).view(-1, 2)
     if exact:
         anchors = anchors[anchors[:, 0] < anchors[:, 1]]
     arrays = (tensor.numpy() for tensor in (squared.fill_diagonal_(0), anchors, neighbours, lengths))
-    shortlist.collect(partial(kernels.scan_offsets, *arrays), len(anchors))
+    budget = np.array([np.inf if exact else _OFFSET_STEPS])
+    shortlist.collect(partial(kernels.scan_offsets, *arrays, budget), len(anchors))
 
 
 def _scan_hashed_sums(centred: Tensor, squared: Tensor, shortlist: _Shortlist, seed: int) -> None:
@@ -98,4 +102,6 @@ def _scan_hashed_sums(centred: Tensor, squared: Tensor, shortlist: _Shortlist, s
         directions = torch.randn(kernels.CODE_BITS, width, generator=generator, dtype=centred.dtype)
         kernels.hash_pair_sums((directions @ centred.T).numpy(), keys)
         keys.sort()
-        shortlist.collect(partial(kernels.scan_buckets, squared.numpy(), keys, bucket_bits), len(keys))
+        sketch = centred @ torch.randn(width, kernels.SKETCH_WIDTH, generator=generator, dtype=centred.dtype)
+        scan = partial(kernels.scan_buckets, squared.numpy(), sketch.numpy(), keys, bucket_bits)
+        shortlist.collect(scan, len(keys))

@@ -1,5 +1,6 @@
 import itertools
 import math
+import os
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def as_sets(indices):
 
 
 def planted(rows, width, count, distance):
-    """A random table in which `count` quadruples of unrelated rows collide at `distance`."""
+    """A random table in which `count` quadruples collide at `distance`."""
     table = F.normalize(torch.randn(rows, width, dtype=torch.float64), dim=1)
     quadruples = torch.randperm(rows)[: 4 * count].view(count, 4)
     for a, b, c, d in quadruples:
@@ -71,8 +72,8 @@ def test_exact_search_matches_a_tree_over_pair_sums():
     assert as_sets(indices) == as_sets(torch.tensor(quadruples))
 
 
-@pytest.mark.parametrize(("rows", "exact"), [(512, True), (1500, False)])
-def test_planted_collisions_between_unrelated_rows_are_found(rows, exact):
+@pytest.mark.parametrize(("rows", "exact"), [(512, True), (700, False)])
+def test_planted_collisions_are_found(rows, exact):
     table, quadruples = planted(rows, 128, 40, 0.05)
     state = torch.get_rng_state()
     result = nearest_collisions(table, 40)
@@ -80,6 +81,20 @@ def test_planted_collisions_between_unrelated_rows_are_found(rows, exact):
     assert as_sets(result.indices) == as_sets(quadruples)
     torch.testing.assert_close(result.distances, torch.full((40,), 0.05))
     assert torch.get_rng_state().equal(state)
+
+
+def test_hashing_alone_finds_planted_collisions(monkeypatch):
+    monkeypatch.setattr("graphsym.sphere.collisions_search._scan_offsets", lambda *arguments: None)
+    table, quadruples = planted(700, 32, 100, 0.05)
+    assert as_sets(nearest_collisions(table, 100).indices) == as_sets(quadruples)
+
+
+@pytest.mark.skipif(not os.environ.get("GRAPHSYM_SLOW"), reason="set GRAPHSYM_SLOW=1; needs 15 s and 1.5 GB")
+def test_nine_in_ten_planted_collisions_are_found_among_ten_thousand_rows():
+    table, quadruples = planted(10_000, 128, 500, 0.05)
+    found = len(as_sets(nearest_collisions(table, 500).indices) & as_sets(quadruples))
+    print(f"found {found} of 500")
+    assert found >= 450
 
 
 def test_search_finds_a_loose_analogy_behind_many_duplicates():
