@@ -6,6 +6,9 @@ from pathlib import Path
 
 from graphsym.errors import InputError
 
+# GPT-2's alphabet replaces the bytes that do not print by the characters from 256 on.
+_BYTE_OF_STAND_IN = dict(enumerate([*range(33), *range(127, 161), 173], start=256))
+
 
 def hub_files(model: str) -> Callable[[str], Path | None]:
     """A function that downloads one file of a Hugging Face model, or gives None if it has no such file."""
@@ -27,7 +30,7 @@ def hub_files(model: str) -> Callable[[str], Path | None]:
 
 
 def token_names(path: Path) -> dict[int, str]:
-    """The text of each token in a `tokenizer.json`."""
+    """Each token, quoted, in a `tokenizer.json`."""
     _require("tokenizers", "reading token names")
     from tokenizers import Tokenizer, decoders
 
@@ -35,12 +38,20 @@ def token_names(path: Path) -> dict[int, str]:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # tokenizers raises no narrower type
         raise InputError(f"cannot read {path}: {error}") from error
-    names = {row: token for token, row in tokenizer.get_vocab().items()}
-    if not isinstance(tokenizer.decoder, decoders.ByteLevel):
-        return names
-    # Byte-level vocabularies spell " the" as "Ġthe". A token that is part of a character keeps that spelling.
-    decoded = {row: tokenizer.decode([row], skip_special_tokens=False) for row in names}
-    return {row: names[row] if "\N{REPLACEMENT CHARACTER}" in text else text for row, text in decoded.items()}
+    spell = _spell_bytes if isinstance(tokenizer.decoder, decoders.ByteLevel) else repr
+    added = tokenizer.get_added_tokens_decoder()
+    return {
+        row: repr(token) if row in added else spell(token) for token, row in tokenizer.get_vocab().items()
+    }
+
+
+def _spell_bytes(token: str) -> str:
+    """Byte-level vocabularies write " the" as "Ġthe". A token that is part of a character shows as bytes."""
+    raw = token.translate(_BYTE_OF_STAND_IN).encode("latin-1", errors="backslashreplace")
+    try:
+        return repr(raw.decode())
+    except UnicodeDecodeError:
+        return repr(raw)
 
 
 def _require(module: str, purpose: str) -> None:

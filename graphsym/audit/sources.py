@@ -99,8 +99,7 @@ def _read_hugging_face(source: str, fetch: Callable[[str], Path | None], tensor:
         raise InputError(f"{source} has no {_WEIGHTS}, or lacks a shard of it; pickled weights are not read")
     table = _read_tensor(weights, name)
     tokenizer = fetch("tokenizer.json") if _TOKEN_TABLE.search(name) else None
-    tokens = {} if tokenizer is None else token_names(tokenizer)
-    return NamedTable(f"{source}: {name}", table, {row: repr(token) for row, token in tokens.items()})
+    return NamedTable(f"{source}: {name}", table, {} if tokenizer is None else token_names(tokenizer))
 
 
 def _choose_tensor(names: list[str], wanted: str | None, source: str) -> str:

@@ -70,7 +70,7 @@ def make_spherical(
     embedding.register_parameter("sphere_scale", nn.Parameter(scale, table.requires_grad))
     holders = _holders(model, table)
     for module, names in holders.items():
-        module.__class__ = _spherical_class(type(module), names)
+        module.__class__ = _spherical_class(cast(Any, type(module)), names)
         cast(_Spherical, module).sharers = (
             embedding,
             *(other for other in holders if other is not embedding),
@@ -144,7 +144,9 @@ def _holders(model: nn.Module, table: Tensor | None) -> dict[nn.Module, tuple[st
     """The modules that have `table` as a parameter, and under which names."""
     names = {
         module: tuple(
-            name for name, parameter in module.named_parameters(recurse=False) if parameter is table
+            name
+            for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False)
+            if parameter is table
         )
         for module in model.modules()
     }

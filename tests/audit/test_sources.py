@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 
@@ -109,6 +110,10 @@ def test_a_hugging_face_folder_gives_the_input_table_and_readable_tokens(sharded
     (table,) = read_tables(str(folder))
     assert table.weights.equal(model.get_input_embeddings().weight)
     assert [table.label(row) for row in tokenizer.encode(" café").ids] == ["' café'"]
+    for row in range(tokenizer.get_vocab_size()):
+        token = ast.literal_eval(table.label(row))
+        text = token if isinstance(token, str) else token.decode(errors="replace")
+        assert text == tokenizer.decode([row])
     assert len({table.label(row) for row in range(280)}) == 280
 
 
