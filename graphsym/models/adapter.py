@@ -1,6 +1,6 @@
 """Putting the embedding table of an existing model on a sphere, and taking it off again.
 
-Each module that holds the table gets a subclass in which reading the attribute gives rows of one length,
+Each module that holds the table gets a subclass in which reading the attribute gives rows on the sphere,
 while the parameter keeps its name, identity and ties. `torch.nn.utils.parametrize` would rename it in the
 `state_dict`, which breaks `save_pretrained`, and would forbid pickling.
 """
@@ -17,6 +17,9 @@ from graphsym.errors import InputError
 from graphsym.sphere.embedding import SphericalEmbedding
 from graphsym.sphere.penalty import CollisionPenalty
 from graphsym.sphere.tables import Rows, check_finite, check_table, distinct_rows, unit_rows
+
+# In a random table, rows * |mean|^2 is about the mean |row|^2. This many times more is no accident.
+_OFF_CENTRE = 10
 
 
 class BoundPenalty(nn.Module):
@@ -43,10 +46,12 @@ def make_spherical(
     penalty: CollisionPenalty | None = None,
     rows: Rows | None = None,
 ) -> BoundPenalty:
-    """Give all rows of the model's token table one learned length, in place, and return its penalty.
+    """Put the rows of the model's token table on a sphere of learned radius, in place; return its penalty.
 
-    Layers tied to the table stay tied. The length is `sphere_scale * sqrt(width)` and starts as the mean
-    length of the rows. `sphere_scale` is a new parameter of the model, so create the optimiser afterwards.
+    A row becomes `sphere_centre + sphere_scale * sqrt(width) * unit row`, and tied layers stay tied.
+    `sphere_scale` is a new parameter of the model, so create the optimiser afterwards. The fixed centre is
+    the origin for a fresh table. Pretrained rows often lie far to one side, where forcing one length on
+    them wrecks a tied head, so they keep their mean as the centre; `a + b - c - d` does not depend on it.
 
     Args:
         model: Any torch module.
@@ -58,15 +63,14 @@ def make_spherical(
     embedding = _find_embedding(model) if embedding is None else embedding
     _check_embedding(model, embedding)
     table = embedding.weight
-    lengths = torch.linalg.vector_norm(table.detach().float(), dim=1)
-    if not lengths.any():
-        raise InputError("every row of the table is zero; initialise or load it before make_spherical")
     if rows is None and embedding.padding_idx is not None:
         rows = torch.arange(len(table)) != embedding.padding_idx
     penalised = None if rows is None else distinct_rows(rows, len(table))
 
+    centre, radius = _centre_rows(table.detach())
+    embedding.register_buffer("sphere_centre", centre)
     # The size of one entry, not of a row: Adam then moves it as fast as it would grow a free table.
-    scale = (lengths[lengths > 0].mean() / math.sqrt(table.shape[1])).to(table.dtype).view(1)
+    scale = (radius / math.sqrt(table.shape[1])).to(table.dtype).view(1)
     embedding.register_parameter("sphere_scale", nn.Parameter(scale, table.requires_grad))
     holders = _holders(model, table)
     for module, names in holders.items():
@@ -79,7 +83,7 @@ def make_spherical(
 
 
 def make_plain(model: nn.Module) -> nn.Module:
-    """Undo `make_spherical` in place, keeping the outputs: the scaled unit rows become the weights."""
+    """Undo `make_spherical` in place, keeping the outputs: the rows on the sphere become the weights."""
     adapted = [module for module in model.modules() if isinstance(module, _Spherical)]
     if not adapted:
         raise InputError("the model has no table that make_spherical has changed")
@@ -88,11 +92,26 @@ def make_plain(model: nn.Module) -> nn.Module:
     with torch.no_grad():
         for embedding in {module.sharers[0] for module in adapted}:
             _parameter(embedding, "weight").copy_(embedding.weight)
-            del embedding.sphere_scale
+            del embedding.sphere_scale, embedding.sphere_centre
     for module in adapted:
         module.__class__ = module.plain_class
         del module.sharers
     return model
+
+
+def _centre_rows(table: Tensor) -> tuple[Tensor, Tensor]:
+    """The sphere's centre, which is subtracted from the non-zero rows in place, and their mean distance."""
+    nonzero = table.any(1)
+    rows = table[nonzero].float()
+    centre = rows.mean(0)
+    if (
+        len(rows) * centre.square().sum() < _OFF_CENTRE * rows.square().sum(1).mean()
+        or (rows == rows[0]).all()
+    ):
+        centre.zero_()
+    centre = centre.to(table.dtype)
+    table[nonzero] -= centre
+    return centre, torch.linalg.vector_norm(rows - centre, dim=1).mean()
 
 
 class _Spherical(nn.Module):
@@ -103,7 +122,10 @@ class _Spherical(nn.Module):
     sharers: tuple[Any, ...]  # all such modules; the first is the embedding, which has the scale
 
     def on_sphere(self, vectors: Tensor) -> Tensor:
-        return unit_rows(vectors) * (self.sharers[0].sphere_scale * math.sqrt(vectors.shape[-1]))
+        embedding = self.sharers[0]
+        scaled = unit_rows(vectors) * (embedding.sphere_scale * math.sqrt(vectors.shape[-1]))
+        # A zero row, such as padding, stays zero.
+        return scaled.addcmul_(vectors.any(-1, keepdim=True).to(scaled.dtype), embedding.sphere_centre)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # Pickle cannot import a class made at run time, so it is told how to make it again.
@@ -178,6 +200,8 @@ def _check_embedding(model: nn.Module, embedding: object) -> None:
         raise InputError("max_norm would fight the learned length of the rows; set it to None first")
     check_table(table)
     check_finite(table)
+    if not table.any():
+        raise InputError("every row of the table is zero; initialise or load it before make_spherical")
     if any(other is not table and other.data_ptr() == table.data_ptr() for other in model.parameters()):
         raise InputError(
             "another parameter shares the table's memory without being it; "

@@ -52,7 +52,7 @@ def test_the_plain_model_has_the_same_outputs_keys_and_ties(dtype):
     model = TiedModel(padding_idx=0).to(dtype)
     keys = list(model.state_dict())
     take_steps(model, make_spherical(model), lambda: model(TOKENS))
-    assert set(model.state_dict()) == {*keys, "tokens.sphere_scale"}
+    assert set(model.state_dict()) == {*keys, "tokens.sphere_scale", "tokens.sphere_centre"}
     expected = model(TOKENS)
     assert expected.isfinite().all()
     assert make_plain(model) is model
@@ -61,6 +61,17 @@ def test_the_plain_model_has_the_same_outputs_keys_and_ties(dtype):
     assert model.head.weight is model.tokens.weight
     assert not model.tokens.weight[0].any()
     assert b"graphsym" not in pickle.dumps([model.tokens, model.head])
+
+
+def test_a_table_on_a_sphere_far_from_the_origin_keeps_its_outputs():
+    model = TiedModel(padding_idx=0)
+    directions = F.normalize(torch.randn(9, 8), dim=1)
+    model.tokens.weight.data[:2] = 0
+    model.tokens.weight.data[2:] = 2 + 0.5 * torch.cat([directions, -directions])
+    expected = model(TOKENS)
+    make_spherical(model)
+    torch.testing.assert_close(model(TOKENS), expected)
+    torch.testing.assert_close(make_plain(model)(TOKENS), expected)
 
 
 def test_the_penalty_is_that_of_the_table_less_its_padding_row():
