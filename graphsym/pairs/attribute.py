@@ -1,17 +1,21 @@
 """What the PyG and DGL transforms share: pair features of chosen columns of a node attribute."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from graphsym.errors import InputError
 from graphsym.pairs.features import PairFeatures
-from graphsym.pairs.pilot import as_columns
+from graphsym.pairs.pilot import as_columns, endpoint_chunks
 
 MAX_UNNAMED_COLUMNS = 32
+
+EdgeType = tuple[str, str, str]
+EndValues = Tensor | tuple[Tensor, Tensor]
 
 
 class AttributePairs:
@@ -19,13 +23,23 @@ class AttributePairs:
 
     def __init__(
         self,
-        node_attr: str = "x",
+        node_attr: str | tuple[str, str] = "x",
         columns: int | Sequence[int] | None = None,
         attr_name: str | None = "edge_pair",
         degree: int = 4,
+        *,
+        edge_types: Sequence[str | EdgeType] | None = None,
         **options: Any,
     ) -> None:
         self.node_attr, self.attr_name = node_attr, attr_name
+        self.node_attrs = (node_attr, node_attr) if isinstance(node_attr, str) else tuple(node_attr)
+        if len(self.node_attrs) != 2:
+            raise InputError(
+                f"node_attr must be a name, or one for sources and one for targets: {node_attr!r}"
+            )
+        self.output_name = "edge_attr" if attr_name is None else attr_name
+        self._check_name(self.output_name)
+        self.edge_types = None if edge_types is None else _edge_type_list(edge_types)
         self.columns = None if columns is None else _column_numbers(columns)
         self.pairs = PairFeatures(degree, **options)
 
@@ -34,8 +48,9 @@ class AttributePairs:
         return self.pairs.out_channels
 
     def channel_names(self) -> list[str]:
+        name = "|".join(dict.fromkeys(self.node_attrs))
         columns = self.columns or range(self.pairs.num_columns)
-        return self.pairs.channel_names([f"{self.node_attr}[{column}]" for column in columns])
+        return self.pairs.channel_names([f"{name}[{column}]" for column in columns])
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.pairs.state_dict()
@@ -43,35 +58,69 @@ class AttributePairs:
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self.pairs.load_state_dict(state)
 
-    def scalars(self, attributes: Any) -> Tensor:
-        """The chosen columns, from a mapping of node attributes."""
-        if self.node_attr not in attributes:
-            raise InputError(
-                f"the graph has no node attribute {self.node_attr!r}, only {sorted(attributes.keys())}"
-            )
-        values = attributes[self.node_attr]
+    def scalars(self, attributes: Any, end: int = 0) -> Tensor:
+        """The chosen columns, from a mapping of the attributes of source (0) or target (1) nodes."""
+        name = self.node_attrs[end]
+        if name not in attributes:
+            raise InputError(f"the graph has no node attribute {name!r}, only {sorted(attributes.keys())}")
+        values = attributes[name]
         if not isinstance(values, Tensor) or values.layout != torch.strided:
-            raise InputError(f"the node attribute {self.node_attr!r} must be a dense tensor")
+            raise InputError(f"the node attribute {name!r} must be a dense tensor")
         values = as_columns(values)
         width = values.shape[1]
         if self.columns is not None:
             if not all(-width <= column < width for column in self.columns):
-                raise InputError(
-                    f"columns={self.columns} is out of range: {self.node_attr!r} has {width} column(s)"
-                )
+                raise InputError(f"columns={self.columns} is out of range: {name!r} has {width} column(s)")
             return values[:, self.columns]
         if width > MAX_UNNAMED_COLUMNS or (width > 1 and not values.is_floating_point()):
             raise InputError(
-                f"{self.node_attr!r} has {width} columns of {values.dtype}, like category codes "
+                f"{name!r} has {width} columns of {values.dtype}, like category codes "
                 "or a bag of words: name the scalar ones with columns=, or for molecules use AddAtomScalars"
             )
         return values
+
+    def end_values(self, sources: Any, targets: Any) -> EndValues:
+        """The scalars for `PairFeatures.edges`: one tensor if both ends share it, which squashes it once."""
+        if sources is targets and self.node_attrs[0] == self.node_attrs[1]:
+            return self.scalars(sources)
+        return self.scalars(sources, 0), self.scalars(targets, 1)
+
+    def _fit(
+        self, edges: Iterable[tuple[EndValues, Tensor]], group: "torch.distributed.ProcessGroup | None"
+    ) -> Self:
+        self.pairs.fit((chunk for graph in edges for chunk in endpoint_chunks(*graph)), group=group)
+        return self
+
+    def _features(self, attributes: Any, name: str, values: EndValues, edge_index: Tensor) -> Tensor:
+        """What to store as `name` among these edge `attributes`."""
+        features = self.pairs.edges(values, edge_index)
+        return features if self.attr_name is not None else join_edge_features(attributes.get(name), features)
+
+    def _check_name(self, attr_name: str) -> None:
+        """Refuse a name that the graph library would mishandle."""
+
+    def _chosen_types(self, present: Sequence[EdgeType]) -> Sequence[EdgeType]:
+        if self.edge_types is None:
+            return present
+        for wanted in self.edge_types:
+            if not any(wanted in (edge_type, edge_type[1]) for edge_type in present):
+                raise InputError(f"the graph has no edge type {wanted!r}, only {list(present)}")
+        return [kind for kind in present if kind in self.edge_types or kind[1] in self.edge_types]
+
+    @contextmanager
+    def _naming(self, edge_type: EdgeType, among_several: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not among_several:
+                raise
+            raise InputError(f"for {edge_type}: {error} (edge_types= chooses which to pair)") from None
 
     def __repr__(self) -> str:
         # PyG tells whether a pre_transform has changed by its repr alone.
         return (
             f"{type(self).__name__}(node_attr={self.node_attr!r}, columns={self.columns}, "
-            f"attr_name={self.attr_name!r}, {self.pairs.extra_repr()})"
+            f"attr_name={self.attr_name!r}, edge_types={self.edge_types}, {self.pairs.extra_repr()})"
         )
 
 
@@ -86,6 +135,16 @@ def join_edge_features(existing: Tensor | None, features: Tensor) -> Tensor:
     if existing.is_floating_point():
         features = features.to(existing.dtype)
     return torch.cat([existing.unsqueeze(1) if existing.ndim == 1 else existing, features], dim=1)
+
+
+def _edge_type_list(edge_types: Any) -> list[str | EdgeType]:
+    is_one = isinstance(edge_types, str) or (
+        isinstance(edge_types, tuple) and len(edge_types) == 3 and isinstance(edge_types[0], str)
+    )
+    chosen = [edge_types] if is_one else list(edge_types)
+    if not chosen:
+        raise InputError("edge_types is empty: name some, or pass None for all")
+    return [kind if isinstance(kind, str) else tuple(kind) for kind in chosen]
 
 
 def _column_numbers(columns: Any) -> list[int]:

@@ -49,7 +49,7 @@ def estimate_together(
     share = bounds[rank + 1] - bounds[rank]
     # Another seed keeps this draw independent of the first.
     part = draw_pilot([(pilot[0], pilot[1])], share, seed + rank + len(counts)) if share else None
-    parts = [part for part in _gather(lambda: part, group) if part is not None]
+    parts = [other for other in _gather(lambda: part, group) if other is not None]
     # One rank computes, because ranks on other hardware or thread counts would round differently.
     return _gather(lambda: estimate(torch.cat(parts, dim=1)) if rank == 0 else None, group)[0]
 

@@ -1,6 +1,6 @@
 """A bounded, uniform, seeded sample of a stream of pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -8,9 +8,10 @@ from torch import Tensor
 
 from graphsym.errors import InputError
 from graphsym.pairs.squash import NOT_FINITE
-from graphsym.tensors import check_edge_index
+from graphsym.tensors import check_edge_index, require_in_range
 
 EMPTY_PILOT = "the pilot is empty: fitting needs at least one pair (one edge)"
+_CHUNK = 1 << 18
 
 
 def as_columns(values: Tensor) -> Tensor:
@@ -37,6 +38,17 @@ def as_edge_index(edge_index: Tensor) -> Tensor:
     if torch.compiler.is_compiling() or not hasattr(edge_index, "as_tensor"):
         return edge_index
     return edge_index.as_tensor()
+
+
+def endpoint_chunks(
+    node_values: Tensor | tuple[Tensor, Tensor], edge_index: Tensor
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The values at both ends of every edge, a bounded number of edges at a time."""
+    first, second = node_values if isinstance(node_values, tuple) else (node_values, node_values)
+    for sources, targets in as_edge_index(edge_index).split(_CHUNK, dim=1):
+        require_in_range(sources, len(first))
+        require_in_range(targets, len(second))
+        yield first.index_select(0, sources), second.index_select(0, targets)
 
 
 def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> Tensor:

@@ -1,101 +1,131 @@
 """The PyG transform that adds pair features to edges."""
 
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.data import Data, HeteroData, InMemoryDataset
 from torch_geometric.transforms import BaseTransform
 
 from graphsym.errors import InputError
-from graphsym.pairs.attribute import AttributePairs, join_edge_features
-from graphsym.tensors import check_edge_index, require_in_range
+from graphsym.pairs.attribute import AttributePairs, EdgeType, EndValues
+from graphsym.tensors import check_edge_index
 from graphsym.transforms import collated
 
-_FIT_CHUNK = 1 << 18
+Graph = TypeVar("Graph", Data, HeteroData)
 
 
 class AddPairFeatures(AttributePairs, BaseTransform):
     """Give every edge the whitened, swap-invariant `PairFeatures` of its two endpoints.
 
-    Call `fit` on the training graphs first. Put this transform after any that changes the edges.
+    Call `fit` on the training graphs first. Put this transform after any that changes the edges. The pairs in
+    an `edge_label_index` get features too, under the same name with "edge_label" for "edge".
 
     Args:
-        node_attr: The node attribute that holds the scalars, `[nodes]` or `[nodes, columns]`.
+        node_attr: The node attribute that holds the scalars, `[nodes]` or `[nodes, columns]`; or one for the
+            sources and one for the targets of bipartite edges.
         columns: Which of its columns to pair. Required for an integer attribute of several columns, or for
             more than 32, since those are seldom scalars.
-        attr_name: Where the features go. `None` appends them to `edge_attr`.
+        attr_name: Where the features go: a name with "edge" in it. `None` appends them to `edge_attr`.
+        edge_types: Of a heterogeneous graph, as triples or relation names; by default all. They share a fit.
         degree, **options: Passed to `PairFeatures`.
     """
 
-    def fit(self, graphs: Data | Iterable[Data]) -> Self:
-        """Fit in one pass over a graph, a data set, a loader or any iterable of graphs."""
-        self.pairs.fit(self._endpoints([graphs] if isinstance(graphs, Data) else graphs))
-        return self
-
-    def forward(self, data: Data) -> Data:
-        values, edge_index = self._read(data)
-        name, features = self._features(data, values, edge_index)
-        data[name] = features
-        if collated.is_separable(data) and "edge_index" in data._slice_dict:
-            collated.register_in_batch(data, name, data._slice_dict["edge_index"])
+    def forward(self, data: Graph) -> Graph:
+        for edge_type, store, values in self._relations(data):
+            self._add(data, edge_type, store, values, "edge_index", self.output_name)
+            if "edge_label_index" in store:
+                name = self.output_name.replace("edge", "edge_label", 1)
+                self._add(data, edge_type, store, values, "edge_label_index", name)
         return data
 
-    def apply_to(self, graphs: Iterable[Data]) -> InMemoryDataset:
+    def fit(
+        self,
+        graphs: Data | HeteroData | Iterable[Data | HeteroData],
+        *,
+        group: "torch.distributed.ProcessGroup | None" = None,
+    ) -> Self:
+        """Fit in one pass over a graph, a data set, a loader or any iterable of graphs.
+
+        With a `group`, each of its ranks passes its own shard and all get the same fit.
+        """
+        return self._fit(self._edges([graphs] if isinstance(graphs, Data | HeteroData) else graphs), group)
+
+    def apply_to(self, graphs: Iterable[Graph]) -> InMemoryDataset:
         """A new in-memory data set of these graphs with their features, computed in one call."""
         dataset: InMemoryDataset = (
             graphs if collated.is_stored_as_served(graphs) else collated.in_memory(graphs)
         )
-        if not collated.is_stored_as_served(dataset):
+        if not self._is_read_at_once(dataset) or "edge_label_index" in dataset._data:
             return collated.in_memory(map(self, dataset))
-        values, slices = self._read_stored(dataset), dataset.slices["edge_index"]
-        edge_index = collated.stored_edges(dataset, self.node_attr, torch.arange(len(slices) - 1))
-        return collated.with_stored_attribute(
-            dataset, *self._features(dataset._data, values, edge_index), slices
-        )
+        slices = dataset.slices["edge_index"]
+        stored = self._stored(dataset, torch.arange(len(slices) - 1))
+        features = self._features(dataset._data, self.output_name, *stored)
+        return collated.with_stored_attribute(dataset, self.output_name, features, slices)
 
-    def _features(self, data: Data, values: Tensor, edge_index: Tensor) -> tuple[str, Tensor]:
-        features = self.pairs.edges(values, edge_index)
-        if self.attr_name is None:
-            return "edge_attr", join_edge_features(data.edge_attr, features)
-        collated.check_attribute_name(self.attr_name)
-        return self.attr_name, features
-
-    def _read(self, data: Data) -> tuple[Tensor, Tensor]:
-        if not isinstance(data, Data):
-            raise InputError(f"expected a PyG Data or Batch, not {type(data).__name__}")
-        store = data._store
-        values = self.scalars(store)
-        if "edge_index" not in store:
-            raise InputError("the graph has no edge_index")
-        nodes = store["num_nodes"] if "num_nodes" in store else store.get("x", values).shape[0]
-        if values.shape[0] != nodes:
+    def _check_name(self, attr_name: str) -> None:
+        collated.check_attribute_name(attr_name)
+        if "edge" not in attr_name:
             raise InputError(
-                f"{self.node_attr!r} has {values.shape[0]} rows, but the graph has {nodes} nodes"
+                f"attr_name={attr_name!r} must contain 'edge': PyG would take it for a node attribute "
+                "in any graph with as many nodes as edges"
             )
-        return values, store["edge_index"]
 
-    def _read_stored(self, dataset: InMemoryDataset) -> Tensor:
-        values, edge_index = self._read(dataset._data)
-        check_edge_index(edge_index)
+    def _add(
+        self, data: Graph, edge_type: EdgeType | None, store: Any, values: EndValues, index: str, name: str
+    ) -> None:
+        store[name] = self._features(store, name, values, store[index])
+        collated.register_like(data, edge_type, name, index)
+
+    def _relations(self, data: Graph) -> list[tuple[EdgeType | None, Any, EndValues]]:
+        """The type and store of each chosen set of edges, and the scalars at its ends."""
+        if isinstance(data, Data):
+            self._chosen_types([])
+            return [(None, data._store, self._read(data._store, data._store, data._store))]
+        if not isinstance(data, HeteroData):
+            raise InputError(f"expected a PyG Data, HeteroData or Batch, not {type(data).__name__}")
+        if not data.edge_types:
+            raise InputError("the graph has no edge types")
+        nodes, relations = dict(data.node_items()), list[tuple[EdgeType | None, Any, EndValues]]()
+        for edge_type in self._chosen_types(data.edge_types):
+            with self._naming(edge_type):
+                ends = (nodes.get(node_type, {}) for node_type in edge_type[::2])
+                relations.append((edge_type, data[edge_type], self._read(data[edge_type], *ends)))
+        return relations
+
+    def _read(self, edges: Any, sources: Any, targets: Any) -> EndValues:
+        values = self.end_values(sources, targets)
+        if "edge_index" not in edges:
+            hint = ", and a sparse adjacency would list the edges in another order" * ("adj_t" in edges)
+            raise InputError(f"the graph has no edge_index{hint}")
+        if not isinstance(values, tuple):
+            _check_rows(self.node_attrs[0], values, sources)
+        elif sources is not targets:  # a bipartite `Data` has no count of either side
+            for name, side, nodes in zip(self.node_attrs, values, (sources, targets), strict=True):
+                _check_rows(name, side, nodes)
         return values
 
-    def _endpoints(self, graphs: Iterable[Data]) -> Iterator[tuple[Tensor, Tensor]]:
-        for values, edge_index in self._graphs(graphs):
-            for start in range(0, edge_index.shape[1], _FIT_CHUNK):
-                sources, targets = edge_index[:, start : start + _FIT_CHUNK]
-                yield values.index_select(0, sources), values.index_select(0, targets)
+    def _is_read_at_once(self, graphs: object) -> bool:
+        return self.node_attrs[0] == self.node_attrs[1] and collated.is_stored_as_served(graphs)
 
-    def _graphs(self, graphs: Iterable[Data]) -> Iterator[tuple[Tensor, Tensor]]:
-        if collated.is_stored_as_served(graphs):
-            dataset: InMemoryDataset = graphs
+    def _stored(self, dataset: InMemoryDataset, graphs: Tensor | Sequence[int]) -> tuple[EndValues, Tensor]:
+        [(_, store, values)] = self._relations(dataset._data)
+        check_edge_index(store["edge_index"])
+        chosen = torch.as_tensor(graphs, dtype=torch.long) % dataset.len()
+        return values, collated.stored_edges(dataset, self.node_attrs[0], chosen)
+
+    def _edges(self, graphs: Any) -> Iterator[tuple[EndValues, Tensor]]:
+        if self._is_read_at_once(graphs):
             # A subset still stores every graph, the test set's included.
-            chosen = torch.as_tensor(dataset.indices(), dtype=torch.long) % dataset.len()
-            yield self._read_stored(dataset), collated.stored_edges(dataset, self.node_attr, chosen)
+            yield self._stored(graphs, graphs.indices())
             return
         for data in graphs:
-            values, edge_index = self._read(data)
-            check_edge_index(edge_index)
-            require_in_range(edge_index, len(values))
-            yield values, edge_index
+            for _, store, values in self._relations(data):
+                yield values, store["edge_index"]
+
+
+def _check_rows(name: str, values: Tensor, store: Any) -> None:
+    nodes = store["num_nodes"] if "num_nodes" in store else store.get("x", values).shape[0]
+    if values.shape[0] != nodes:
+        raise InputError(f"{name!r} has {values.shape[0]} rows, but the graph has {nodes} nodes")

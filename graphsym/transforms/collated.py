@@ -1,9 +1,8 @@
 """Adding to, and reading from, graphs that PyG has collated into one."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
-import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
@@ -16,11 +15,23 @@ def check_attribute_name(name: str) -> None:
         raise InputError(f"attr_name={name!r} would be shifted like node numbers when PyG collates graphs")
 
 
-def register_in_batch(data: Data, name: str, slices: Tensor) -> None:
-    """Tell a `Batch` how to split its attribute `name`, which `to_data_list` would otherwise drop."""
-    # New dictionaries, because a transform's shallow copy shares the old ones with the caller.
-    data._slice_dict = {**data._slice_dict, name: slices}
-    data._inc_dict = {**data._inc_dict, name: torch.zeros(len(slices) - 1, dtype=torch.long)}
+def register_in_batch(data: Data, name: str, slices: Tensor, key: Hashable = None) -> None:
+    """Tell a `Batch` how to split its attribute `name`, which `to_data_list` would otherwise drop.
+
+    `key` is the attribute's node or edge type in a heterogeneous batch.
+    """
+    for table, entry in (("_slice_dict", slices), ("_inc_dict", slices.new_zeros(len(slices) - 1))):
+        # New dictionaries, because a transform's shallow copy shares the old ones with the caller.
+        old = getattr(data, table)
+        setattr(data, table, old | ({name: entry} if key is None else {key: old[key] | {name: entry}}))
+
+
+def register_like(data: Data, key: Hashable, name: str, other: str) -> None:
+    """If this is a `Batch`, let it split `name` as it does `other`."""
+    if is_separable(data):
+        slices = data._slice_dict if key is None else data._slice_dict.get(key, {})
+        if other in slices:
+            register_in_batch(data, name, slices[other], key)
 
 
 def is_separable(data: Data) -> bool:
