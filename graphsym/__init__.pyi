@@ -1,5 +1,7 @@
 from . import datasets as datasets
 from . import models as models
+from . import plots as plots
+from . import testing as testing
 from . import training as training
 from . import transforms as transforms
 from .errors import InputError as InputError
