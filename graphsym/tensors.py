@@ -39,6 +39,8 @@ def check_edge_index(edge_index: Tensor) -> None:
 
 
 def require_in_range(index: Tensor, size: int | Tensor) -> None:
+    if isinstance(size, int) and not torch.compiler.is_compiling() and index.numel():
+        index = torch.stack(index.aminmax())  # one pass and no large temporaries
     require((index >= 0) & (index < size), OUT_OF_RANGE)
 
 

@@ -27,6 +27,7 @@ class Step(NamedTuple):
     slope: float
     offset: float
     carry: float
+    channel: int
 
 
 class TriangleBasis(nn.Module):
@@ -85,7 +86,7 @@ class TriangleBasis(nn.Module):
         """Every channel at `s` and `q`, by recurrences that never divide by `s`."""
         s2 = s * s
         p = [torch.ones_like(s)]
-        for raises_k, last, before, slope, offset, carry in self.steps:
+        for raises_k, last, before, slope, offset, carry, _ in self.steps:
             if raises_k:
                 p.append((slope * q + offset * s2) * p[last] + carry * s2 * s2 * p[before])
             else:
@@ -126,11 +127,13 @@ class TriangleBasis(nn.Module):
         channel = self.orders.index
         if n > 0:
             last, before = channel((n - 1, k)), channel((max(n - 2, 0), k))
-            return Step(False, last, before, *_beta_recurrence(n - 1, *self._law_of_s(k)))
+            return Step(False, last, before, *_beta_recurrence(n - 1, *self._law_of_s(k)), channel((n, k)))
         slope, offset, carry = _beta_recurrence(k - 1, *self._law_of_t())
         gain, earlier_gain = self._norm_gain(k - 1), self._norm_gain(max(k - 2, 0))
         last, before = channel((0, k - 1)), channel((0, max(k - 2, 0)))
-        return Step(True, last, before, 4 * slope * gain, offset * gain, carry * gain * earlier_gain)
+        return Step(
+            True, last, before, 4 * slope * gain, offset * gain, carry * gain * earlier_gain, channel((n, k))
+        )
 
     def _norm_gain(self, k: int) -> float:
         """`sqrt(E[s^(4k)] / E[s^(4k + 4)])`: the factor by which the normaliser grows from k to k + 1."""

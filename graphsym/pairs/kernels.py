@@ -255,12 +255,14 @@ def _basis_backwards(
     for i in range(size):
         d_s[i] = d_q[i] = 0
     for j in range(len(steps) - 1, -1, -1):
-        new, last, before = d_p[j + 1], p[int(steps[j, 1])], p[int(steps[j, 2])]
+        # Indexed by `j + 1`, the rows would have a negative stride, which stops LLVM vectorising.
+        new, last, before = d_p[int(steps[j, 6])], p[int(steps[j, 1])], p[int(steps[j, 2])]
         d_last, d_before = d_p[int(steps[j, 1])], d_p[int(steps[j, 2])]
         slope, offset, carry = real(steps[j, 3]), real(steps[j, 4]), real(steps[j, 5])
         if steps[j, 0]:
             for i in range(size):
                 d_q[i] += new[i] * slope * last[i]
+            for i in range(size):
                 d_s[i] += (
                     new[i] * real(2) * s[i] * (offset * last[i] + real(2) * carry * s[i] * s[i] * before[i])
                 )
