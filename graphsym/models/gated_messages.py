@@ -77,7 +77,7 @@ class GatedMessages(nn.Module):
         for values, count in zip(sides, nodes, strict=True):
             if values.shape[0] != count:
                 raise InputError(f"node_values has {values.shape[0]} rows for {count} nodes")
-        return self.pairs.edges(sides if isinstance(node_values, tuple | list) else node_values, edge_index)
+        return self.pairs.edges(node_values if isinstance(node_values, Tensor) else sides, edge_index)
 
     def edge_inputs(self, edges: int, edge_pair: Tensor | None, edge_attr: Tensor | None) -> Tensor:
         """Both kinds of edge feature side by side, once their shapes are known to fit `edges` edges."""

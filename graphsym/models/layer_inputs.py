@@ -9,7 +9,7 @@ NodeTensors = Tensor | tuple[Tensor, Tensor]
 
 def both_sides(name: str, values: NodeTensors) -> tuple[Tensor, Tensor]:
     """One tensor for each end of the edges, which only a bipartite graph gives separately."""
-    sides = values if isinstance(values, tuple | list) else (values, values)
+    sides = values if isinstance(values, (tuple, list)) else (values, values)  # torch 2.3 compiles no `|`
     if len(sides) != 2 or not all(isinstance(side, Tensor) for side in sides):
         raise InputError(f"{name} must be a tensor, or for a bipartite graph a tuple of two")
     return sides[0], sides[1]
