@@ -1,23 +1,30 @@
 """RDKit molecules as arrays. Worker processes import this, so it does not import torch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdMolDescriptors, rdPartialCharges
+from rdkit.Chem import rdPartialCharges
 
+from graphsym.chemistry.crippen import crippen_contributions
 from graphsym.errors import InputError
 
 BOND_GRAPH_SCALARS = ("charge", "logp", "refractivity", "electronegativity")
 
+
+def _code_table(enum: Any, codes: dict[str, int], other: int) -> np.ndarray:
+    """OGB's code for each value of one of RDKit's enumerations."""
+    table = np.full(max(enum.values) + 1, other)
+    table[[int(enum.names[name]) for name in codes]] = list(codes.values())
+    return table
+
+
 _CIP_LABELS = {"R": 1, "S": 2}
-_HYBRIDISATIONS = {
-    Chem.HybridizationType.names[n]: i for i, n in enumerate(("SP", "SP2", "SP3", "SP3D", "SP3D2"))
-}
-_BOND_TYPES = {Chem.BondType.names[n]: i for i, n in enumerate(("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC"))}
-_BOND_STEREO = {Chem.BondStereo.STEREOZ: 1, Chem.BondStereo.STEREOE: 2}
+_HYBRIDISATIONS = _code_table(Chem.HybridizationType, {"SP": 0, "SP2": 1, "SP3": 2, "SP3D": 3, "SP3D2": 4}, 5)
+_BOND_TYPES = _code_table(Chem.BondType, {"SINGLE": 0, "DOUBLE": 1, "TRIPLE": 2, "AROMATIC": 3}, 4)
+_BOND_STEREO = _code_table(Chem.BondStereo, {"STEREOZ": 1, "STEREOE": 2}, 0)
 _LARGEST_ATOM_CODES = np.array([2, 11, 11, 9, 5, 5, 1, 1])
 
 
@@ -59,9 +66,8 @@ def atoms_of(mol: Chem.Mol) -> list[Chem.Atom]:
 
 def atom_scalars(mol: Chem.Mol, atoms: list[Chem.Atom]) -> np.ndarray:
     """`BOND_GRAPH_SCALARS`: Gasteiger charge, Crippen's two contributions and Pauling electronegativity."""
-    return with_electronegativity(
-        _computed_scalars([mol], atoms), _integers(map(Chem.Atom.GetAtomicNum, atoms))
-    )
+    arrays = _arrays([mol], atoms)
+    return with_electronegativity(arrays.scalars, arrays.z)
 
 
 def with_electronegativity(scalars: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -80,52 +86,66 @@ def molecule_graph(mol: Chem.Mol) -> MoleculeArrays:
 
 
 def molecule_arrays(mols: Sequence[Chem.Mol], with_positions: bool = False) -> MoleculeArrays:
+    arrays = _arrays(mols, list(chain.from_iterable(map(atoms_of, mols))))
+    if not with_positions:
+        return arrays
+    positions = [mol.GetConformer().GetPositions() for mol in mols]
+    return arrays._replace(pos=np.vstack([np.empty((0, 3)), *positions], dtype=np.float32))
+
+
+def _arrays(mols: Sequence[Chem.Mol], atoms: list[Chem.Atom]) -> MoleculeArrays:
     """Each column is one `map` over all the atoms or bonds, so that no Python code runs for each."""
-    atoms = list(chain.from_iterable(map(atoms_of, mols)))
-    bonds = list(chain.from_iterable(map(mol.GetBondWithIdx, range(mol.GetNumBonds())) for mol in mols))
     atom, bond = Chem.Atom, Chem.Bond
-    cip = _integers(map(atom.HasProp, atoms, repeat("_CIPCode")))
+    atom_counts, bond_counts = _columns(mols, Chem.Mol.GetNumAtoms, Chem.Mol.GetNumBonds)
+    z, aromatic, charge, hydrogens, degree = _columns(
+        atoms,
+        atom.GetAtomicNum,
+        atom.GetIsAromatic,
+        atom.GetFormalCharge,
+        atom.GetTotalNumHs,
+        atom.GetTotalDegree,
+    )
+    radicals, hybridisation, in_ring = _columns(
+        atoms, atom.GetNumRadicalElectrons, atom.GetHybridization, atom.IsInRing
+    )
+    cip = np.fromiter(map(atom.HasProp, atoms, repeat("_CIPCode")), np.int64, len(atoms))
     cip[cip > 0] = [cip_code(atoms[index]) for index in np.flatnonzero(cip)]
     atom_codes = [
         cip,
-        _integers(map(atom.GetTotalDegree, atoms)),
-        _integers(map(atom.GetFormalCharge, atoms)) + 5,
-        _integers(map(atom.GetTotalNumHs, atoms)),
-        _integers(map(atom.GetNumRadicalElectrons, atoms)),
-        _integers(map(_HYBRIDISATIONS.get, map(atom.GetHybridization, atoms), repeat(5))),
-        _integers(map(atom.GetIsAromatic, atoms)),
-        _integers(map(atom.IsInRing, atoms)),
+        degree,
+        charge + 5,
+        hydrogens,
+        radicals,
+        _HYBRIDISATIONS[hybridisation],
+        aromatic,
+        in_ring,
     ]
-    bond_codes = [
-        _integers(map(_BOND_TYPES.get, map(bond.GetBondType, bonds), repeat(4))),
-        _integers(map(_BOND_STEREO.get, map(bond.GetStereo, bonds), repeat(0))),
-        _integers(map(bond.GetIsConjugated, bonds)),
-    ]
-    ends = [_integers(map(end, bonds)) for end in (bond.GetBeginAtomIdx, bond.GetEndAtomIdx)]
-    positions = (mol.GetConformer().GetPositions() for mol in mols)
+
+    bonds = list(chain.from_iterable(map(mol.GetBondWithIdx, range(mol.GetNumBonds())) for mol in mols))
+    ends = np.column_stack(_columns(bonds, bond.GetBeginAtomIdx, bond.GetEndAtomIdx))
+    kind, stereo, conjugated = _columns(bonds, bond.GetBondType, bond.GetStereo, bond.GetIsConjugated)
+
+    first_atoms = np.repeat(atom_counts.cumsum() - atom_counts, bond_counts)
+    facts = np.column_stack([aromatic, charge, hydrogens, degree])
+    crippen = crippen_contributions(mols, z, facts, ends + first_atoms[:, None], kind)
     return MoleculeArrays(
-        atom_counts=_integers(map(Chem.Mol.GetNumAtoms, mols)),
-        bond_counts=_integers(map(Chem.Mol.GetNumBonds, mols)),
-        z=_integers(map(atom.GetAtomicNum, atoms)),
-        scalars=_computed_scalars(mols, atoms),
+        atom_counts,
+        bond_counts,
+        z,
+        scalars=np.column_stack([_partial_charges(mols, atoms, charge), crippen]).astype(np.float32),
         atom_codes=np.column_stack(atom_codes).clip(0, _LARGEST_ATOM_CODES).astype(np.uint8),
-        bonds=np.column_stack(ends),
-        bond_codes=np.column_stack(bond_codes).astype(np.uint8),
-        pos=np.vstack([np.empty((0, 3)), *positions], dtype=np.float32) if with_positions else None,
+        bonds=ends,
+        bond_codes=np.column_stack([_BOND_TYPES[kind], _BOND_STEREO[stereo], conjugated]).astype(np.uint8),
     )
 
 
-def _computed_scalars(mols: Sequence[Chem.Mol], atoms: list[Chem.Atom]) -> np.ndarray:
+def _partial_charges(mols: Sequence[Chem.Mol], atoms: list[Chem.Atom], formal: np.ndarray) -> np.ndarray:
     """One atom without Gasteiger parameters leaves its whole fragment uncharged. Formal charges stand in."""
     for mol in mols:
         rdPartialCharges.ComputeGasteigerCharges(mol)
     charges = np.fromiter(map(Chem.Atom.GetDoubleProp, atoms, repeat("_GasteigerCharge")), np.float64)
-    for index in np.flatnonzero(~np.isfinite(charges)):
-        charges[index] = atoms[index].GetFormalCharge()
-    crippen = chain.from_iterable(rdMolDescriptors._CalcCrippenContribs(mol, True) for mol in mols)
-    contributions = np.fromiter(chain.from_iterable(crippen), np.float64).reshape(-1, 2)
-    return np.column_stack([charges, contributions]).astype(np.float32)
+    return np.where(np.isfinite(charges), charges, formal)
 
 
-def _integers(values: Iterable[int]) -> np.ndarray:
-    return np.fromiter(values, np.int64)
+def _columns(items: Sequence[Any], *getters: Callable[[Any], int]) -> list[np.ndarray]:
+    return [np.fromiter(map(getter, items), np.int64, len(items)) for getter in getters]

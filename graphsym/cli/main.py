@@ -1,11 +1,12 @@
 """The `graphsym` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
 import typer
 
-from graphsym.cli import audit, bench_molecules, demo, predict, train
+from graphsym.cli import audit, bench_molecules, bench_speed, bench_wikitext, compare, demo, predict, train
 from graphsym.errors import InputError
 from graphsym.terminal import say
 
@@ -19,13 +20,18 @@ bench = typer.Typer(help="Run a benchmark.", no_args_is_help=True)
 app.command()(demo.demo)
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(compare.compare)
 app.command()(audit.audit)
 app.add_typer(bench, name="bench")
 bench.command()(bench_molecules.ogb)
 bench.command()(bench_molecules.qm9)
+bench.command()(bench_wikitext.wikitext)
+bench.command()(bench_speed.speed)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's names may not exist in the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(arguments, prog_name="graphsym", standalone_mode=False)
     except typer.TyperException as error:  # a mistake in the arguments, which Typer would draw a box round

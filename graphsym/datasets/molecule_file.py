@@ -71,47 +71,64 @@ def load_molecules(file: MoleculeFile, seed: int = 0) -> LabelledMolecules:
     if not columns or len(set(columns)) < len(columns):
         raise InputError("name at least one target, and each only once")
     targets = [table.header[column].strip() for column in columns]
-    records = list(table.records())
+    split_column = None if file.split_column is None else table.column(file.split_column)
+    by_scaffold = split_column is None and file.split != "random"
+
+    featuriser = Featuriser(table.is_sdf, file.three_d, scaffold if by_scaffold else identity)
+    molecules, records, groups, skipped = _featurise(table, featuriser, file.strict)
+    # Only rows with a molecule are read further, so that a row of units or totals cannot sway the rest.
     labels = np.column_stack([_labels(table, records, column) for column in columns])
     is_classification = _is_classification(file.task, targets, labels)
-    if is_classification:
-        labels = labels.clip(min=0)
-    given = None if file.split_column is None else _given_splits(table, records, file.split_column)
-
-    records = [
-        record._replace(structure=InputError("the row has no split"))
-        if given and not given[index] and isinstance(record.structure, str)
-        else record
-        for index, record in enumerate(records)
-    ]
-    by_scaffold = given is None and file.split != "random"
-    group_by = scaffold if by_scaffold else None if given and "valid" in given else identity
-    molecules, errors, groups = _featurise(
-        table, records, Featuriser(table.is_sdf, file.three_d, group_by), file
+    given = (
+        None if split_column is None else [_given_split(table, record, split_column) for record in records]
     )
-    readable = np.flatnonzero([not error for error in errors])
-    labelled = np.flatnonzero(~np.isnan(labels[readable]).all(1))
-    for index in np.delete(readable, labelled):
-        errors[index] = "the row has no label"
-    if not len(labelled):
-        raise InputError(f"{table.path} has no row with both a readable molecule and a label")
+    used = []
+    for index, is_blank in enumerate(np.isnan(labels).all(1)):
+        if is_blank or (given and not given[index]):
+            skipped.append((records[index], f"the row has no {'label' if is_blank else 'split'}"))
+        else:
+            used.append(index)
+    if not used:
+        raise InputError(f"no row can be used; for example {table.place(skipped[-1][0])}: {skipped[-1][1]}")
 
     notes: list[str] = []
-    groups = groups and [groups[index] for index in labelled]
-    splits = _splits(
-        given and [given[index] for index in readable[labelled]], groups, by_scaffold, seed, notes
+    splits = _splits(given and [given[i] for i in used], [groups[i] for i in used], by_scaffold, seed, notes)
+    problem = PropertyProblem(
+        molecules,
+        torch.from_numpy(labels.clip(min=0) if is_classification else labels),
+        {name: torch.from_numpy(np.array(used)[np.array(splits) == name]) for name in SPLITS},
+        "roc_auc" if is_classification else "rmse",
     )
-    split = {name: torch.from_numpy(labelled[np.array(splits) == name]) for name in SPLITS}
-    metric = "roc_auc" if is_classification else "rmse"
-    problem = PropertyProblem(molecules, torch.from_numpy(labels[readable]), split, metric)
+    if given:
+        notes += _shared_molecules(problem, groups)
     notes += _check_labels(problem, targets)
-    skipped = [(record, error) for record, error in zip(records, errors, strict=True) if error]
-    return LabelledMolecules(problem, targets, table, [records[index] for index in readable], skipped, notes)
+    skipped.sort(key=lambda pair: pair[0].number)
+    return LabelledMolecules(problem, targets, table, records, skipped, notes)
+
+
+def _featurise(
+    table: MoleculeTable, featuriser: Featuriser, strict: bool
+) -> tuple[PackedMolecules, list[Record], list[str], list[tuple[Record, str]]]:
+    """The readable molecules with their records and groups, and the other records with the reasons."""
+    parts, records, groups, skipped = [], [], [], []
+    for chunk, featurised in featuriser.stream(table.records(), attrgetter("structure")):
+        for record, error in zip(chunk, featurised.errors, strict=True):
+            if error and strict:
+                raise InputError(f"{table.place(record, table.smiles_column)}: {error}")
+            if error:
+                skipped.append((record._replace(structure=""), error))
+            else:
+                records.append(record._replace(structure=""))
+        parts.append(featurised.arrays)
+        groups += featurised.groups
+    if not records:
+        example = f"; for example {table.place(skipped[0][0])}: {skipped[0][1]}" if skipped else ""
+        raise InputError(f"{table.path} holds no readable molecules{example}")
+    return PackedMolecules.from_graphs(parts), records, groups, skipped
 
 
 def _labels(table: MoleculeTable, records: list[Record], column: int) -> np.ndarray:
-    # The cells of a row that was split wrongly are not where they belong.
-    cells = [record.cells[column] if isinstance(record.structure, str) else "" for record in records]
+    cells = [record.cells[column] for record in records]
     return parse_labels(cells, lambda index: table.place(records[index], column), table.delimiter)
 
 
@@ -130,32 +147,11 @@ def _is_classification(task: str | None, targets: list[str], labels: np.ndarray)
     return task != "regression" and not measured
 
 
-def _given_splits(table: MoleculeTable, records: list[Record], name: str) -> list[str]:
-    column, splits = table.column(name), []
-    for record in records:
-        word = record.cells[column].strip().lower() if isinstance(record.structure, str) else ""
-        if word not in SPLIT_WORDS and word not in BLANKS:
-            raise InputError(f"{table.place(record, column)}: {word[:60]!r} is not train, val, valid or test")
-        splits.append(SPLIT_WORDS.get(word, ""))
-    return splits
-
-
-def _featurise(
-    table: MoleculeTable, records: list[Record], featuriser: Featuriser, file: MoleculeFile
-) -> tuple[PackedMolecules, list[str], list[str]]:
-    if not records:
-        raise InputError(f"{table.path} holds no molecules")
-    parts, errors, groups = [], [], []
-    for chunk, featurised in featuriser.stream(records, attrgetter("structure")):
-        for record, error in zip(chunk, featurised.errors, strict=True):
-            if error and file.strict:
-                raise InputError(f"{table.place(record)}: {error}")
-        parts.append(featurised.arrays)
-        errors += featurised.errors
-        groups += featurised.groups
-    if all(errors):
-        raise InputError(f"no row can be used; the first is {table.place(records[0])}: {errors[0]}")
-    return PackedMolecules.from_graphs(parts), errors, groups
+def _given_split(table: MoleculeTable, record: Record, column: int) -> str:
+    word = record.cells[column].strip().lower()
+    if word not in SPLIT_WORDS and word not in BLANKS:
+        raise InputError(f"{table.place(record, column)}: {word[:60]!r} is not train, val, valid or test")
+    return SPLIT_WORDS.get(word, "")
 
 
 def _splits(
@@ -185,6 +181,16 @@ def _splits(
             )
         raise InputError(f"too few distinct molecules with labels to train on: {counts}")
     return splits
+
+
+def _shared_molecules(problem: PropertyProblem, identities: list[str]) -> list[str]:
+    train = {identities[row] for row in problem.split["train"].tolist()}
+    shared = sum(identities[row] in train for row in problem.split["test"].tolist())
+    return (
+        [f"The split column puts {shared} test molecule(s) in training too, which flatters the score."]
+        if shared
+        else []
+    )
 
 
 def _check_labels(problem: PropertyProblem, targets: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from graphsym.chemistry.featurise import Structure
@@ -15,7 +16,7 @@ from graphsym.datasets.table_formats import Row
 from graphsym.errors import InputError
 
 _HEAD_ROWS = 50
-_SMILES_NAME = re.compile(r"(canonical|isomeric|iso|cx)?[ _.-]?smiles|smi")
+_SMILES_NAME = re.compile(r"(canonical|isomeric|iso|cx)?[.-]?smiles|smi")
 _NAMES_LISTED = 20
 
 
@@ -105,7 +106,8 @@ def _sheet_table(path: Path, smiles_column: str | None, wanted: str | None) -> M
     tables = {}
     for name in chosen:
         try:
-            tables[name] = _under_header(path, partial(formats.sheet_rows, path, name), smiles_column)
+            rows, width = partial(formats.sheet_rows, path, name), formats.sheet_width(path, name)
+            tables[name] = _under_header(path, rows, smiles_column, columns=width)
         except _NoMolecules:
             if len(chosen) == 1:
                 raise
@@ -120,16 +122,19 @@ def _sheet_table(path: Path, smiles_column: str | None, wanted: str | None) -> M
 
 
 def _under_header(
-    path: Path, rows: Callable[[], Iterator[Row]], smiles_column: str | None, delimiter: str = ""
+    path: Path,
+    rows: Callable[[], Iterator[Row]],
+    smiles_column: str | None,
+    delimiter: str = "",
+    columns: int | None = None,
 ) -> MoleculeTable:
     head = list(islice((row for row in rows() if _width(row.cells)), _HEAD_ROWS))
     if not head:
         raise _NoMolecules(f"{path} is empty")
-    top = max(head, key=lambda row: _header_likeness(row.cells, smiles_column))  # the first of equals
+    usual = max(2, mode(_width(row.cells) for row in reversed(head)))
+    top = max(head, key=lambda row: _header_likeness(row.cells, smiles_column, usual))  # the first of equals
     below = [row.cells for row in head if row.number > top.number]
-    header = top.cells[: max(map(_width, [top.cells, *below]))]
-    if not delimiter:  # in a sheet, cells past the last name are columns too, not a sign of a wrong split
-        header += [""] * (max(map(_width, below), default=0) - len(header))
+    header = top.cells if columns is None else _padded(top.cells, columns)
     column = _smiles_column(path, header, below, smiles_column)
 
     def records() -> Iterator[Record]:
@@ -137,7 +142,7 @@ def _under_header(
             width = _width(cells)
             # Of one column, a quoted empty cell is a row that lacks its molecule; an empty line is nothing.
             if number > top.number and (width or cells == [""] * len(header) == [""]):
-                kept = cells[: len(header)] + [""] * (len(header) - len(cells))
+                kept = _padded(cells, len(header))
                 structure: Structure = kept[column]
                 if width > len(header):
                     extra = ", ".join(map(repr, cells[len(header) : width]))
@@ -147,13 +152,13 @@ def _under_header(
     return MoleculeTable(path, header, records, column, delimiter)
 
 
-def _header_likeness(cells: list[str], smiles_column: str | None) -> tuple[bool, int, bool]:
+def _header_likeness(cells: list[str], smiles_column: str | None, usual_width: int) -> tuple[bool, int, bool]:
     """A header names the SMILES column, and is wider than any title above it."""
     keys = list(map(_key, cells))
     is_named = (
         any(map(_SMILES_NAME.fullmatch, keys)) if smiles_column is None else _key(smiles_column) in keys
     )
-    return is_named, _width(cells), any("smiles" in key for key in keys)
+    return is_named, min(_width(cells), usual_width), any("smiles" in key for key in keys)
 
 
 def _smiles_column(path: Path, header: list[str], below: list[list[str]], wanted: str | None) -> int:
@@ -196,7 +201,7 @@ def _find_column(path: Path, header: list[str], name: str) -> int:
 
 
 def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return re.sub(r"[\s_]", "", name).casefold()
 
 
 def _width(cells: list[str]) -> int:
@@ -204,6 +209,10 @@ def _width(cells: list[str]) -> int:
     while width and not cells[width - 1].strip():
         width -= 1
     return width
+
+
+def _padded(cells: list[str], length: int) -> list[str]:
+    return cells[:length] + [""] * (length - len(cells))
 
 
 def _listed(names: Sequence[str]) -> str:

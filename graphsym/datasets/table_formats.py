@@ -22,6 +22,7 @@ _DELIMITERS = ",;\t|"
 _BLOCK_BYTES = 1 << 15
 _SAMPLE_LINES = 40
 _SAMPLE_LINE_LENGTH = 2000
+_NOT_LAYOUT = re.compile(r"\x00| \|[^|\s][^|\n]*\|")  # NUL, and the bars and commas of CXSMILES
 _SMI_LINE = re.compile(r"\s*(\S+(?: \|[^|]*\|)?)\s*(.*?)\s*", re.S)
 _SDF_FIELD = re.compile(r"^>[^<\n]*<([^\n]*)>[^>\n]*\n((?:[^\n]*\S[^\n]*\n?)*)", re.M)
 
@@ -45,7 +46,7 @@ def find_delimiter(path: Path) -> str:
     with _open_text(path) as file:
         lines = [line.rstrip("\r\n") for line in islice(filter(str.strip, file), _SAMPLE_LINES)]
     sample = "".join(f"{line}\n" for line in lines if len(line) < _SAMPLE_LINE_LENGTH)
-    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+    dialect = clevercsv.Detector().detect(_NOT_LAYOUT.sub("", sample), delimiters=_DELIMITERS)
     # Only the delimiter is taken: the backslashes of SMILES look like escapes.
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
@@ -100,12 +101,20 @@ def sheet_names(path: Path) -> list[str]:
         return [sheet.title for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
 
 
+def sheet_width(path: Path, name: str) -> int:
+    """The last column with a value in any row. The size that a file records is often wrong."""
+    with _open_workbook(path, computed=False) as workbook:
+        workbook[name].reset_dimensions()
+        filled = (cell.column for row in workbook[name] for cell in row if cell.value is not None)
+        return max(filled, default=0)
+
+
 def sheet_rows(path: Path, name: str) -> Iterator[Row]:
     """A formula gives its saved result, or its own text if no spreadsheet program has computed it."""
     with _open_workbook(path, computed=True) as results, _open_workbook(path, computed=False) as formulas:
         sheets = results[name], formulas[name]
         for sheet in sheets:
-            sheet.reset_dimensions()  # some programs record too few rows
+            sheet.reset_dimensions()
         for number, (computed, typed) in enumerate(zip(*sheets, strict=True), start=1):
             cells = (
                 formula if cell.value is None and cell.data_type == "n" else cell
