@@ -28,7 +28,7 @@ from graphsym.sphere.measurements import energy_summary, grid_energy, neighbour_
 from graphsym.training.language import LanguageTask, perplexity, smoothed_counts
 from graphsym.training.loop import Schedule, fit
 
-_TIMED_STEPS = 32  # two at each of the schedule's widths
+_TIMED_STEPS = 32
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from graphsym.sphere.subsets import SubsetSampler
 from graphsym.sphere.tables import cosines, unit_rows
 from graphsym.training.language import Regulariser
 
-PENALTY_WEIGHTS = (1e-4, 1e-3, 1e-2)
+DEFAULT_WEIGHT = 0.06
+PENALTY_WEIGHTS = (1e-4, 1e-3, 1e-2, DEFAULT_WEIGHT)
 UNIFORMITY_WEIGHTS = (0.03, 0.3)
 EVERY = 2  # a step of this model is so short that penalising each one would add over 5%
 
@@ -36,7 +37,7 @@ class Arm:
 
 FREE, SPHERE = Arm("free"), Arm("sphere")
 PENALTIES = tuple(Arm("penalty", weight) for weight in PENALTY_WEIGHTS)
-DEFAULT = Arm("penalty", 1e-2)
+DEFAULT = Arm("penalty", DEFAULT_WEIGHT)
 UNIFORMITIES = tuple(Arm("uniformity", weight) for weight in UNIFORMITY_WEIGHTS)
 # The proposal's largest weight, since its penalty errs on the side of doing nothing.
 AS_PROPOSED = Arm("as proposed", 1e-2)

@@ -30,8 +30,8 @@ class CollisionPenalty(nn.Module):
         threshold: `D_ref`, as one number or as `(shared, disjoint)`. By default it is the mean `D` of
             random tables put through the same subsets and tau, so that a random table scores about zero.
         subset: The most rows penalised in one call.
-        mined: How many of those are near neighbours of the others. By default a quarter.
-        pool: The number of random rows among which neighbours are sought.
+        mined: How many of those are near neighbours of the others. By default one in 16.
+        pool: The number of random rows among which neighbours are sought. By default `4 * subset`.
         every: In training mode, return `every` times the penalty on every such call and zero on the rest.
         seed: Seeds the subsets. No global generator is used.
     """
@@ -44,7 +44,7 @@ class CollisionPenalty(nn.Module):
         threshold: float | tuple[float, float] | None = None,
         subset: int = 64,
         mined: int | None = None,
-        pool: int = 1024,
+        pool: int | None = None,
         every: int = 1,
         seed: int = 0,
     ) -> None:
@@ -55,15 +55,17 @@ class CollisionPenalty(nn.Module):
         check_integer("every", every, 1)
         check_integer("seed", seed, 0, 2**53)
         self.threshold = None if threshold is None else _threshold_pair(threshold)
-        self.sampler = SubsetSampler(subset, subset // 4 if mined is None else mined, pool)
+        mined, pool = subset // 16 if mined is None else mined, 4 * subset if pool is None else pool
+        self.sampler = SubsetSampler(subset, mined, pool)
         self.every, self.seed = every, seed
         self.calls, self.progress = 0, 0.0
         self._last_rows: tuple[int, Tensor, Tensor] | None = None
 
     @property
     def tau(self) -> float:
-        """The current width, which moves geometrically to `final_tau`."""
-        stage = min(int(self.progress * _TAU_STAGES), _TAU_STAGES - 1) / (_TAU_STAGES - 1)
+        """The current width: its logarithm moves to that of `final_tau` as `progress^4`."""
+        # A narrow kernel gives a few rows all the gradient, which does harm while the learning rate is high.
+        stage = min(int(self.progress**4 * _TAU_STAGES), _TAU_STAGES - 1) / (_TAU_STAGES - 1)
         return self.initial_tau * (self.final_tau / self.initial_tau) ** stage
 
     def set_progress(self, fraction: float) -> None:

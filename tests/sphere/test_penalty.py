@@ -70,7 +70,7 @@ def test_tau_falls_to_its_final_value():
         taus.append(penalty.tau)
     assert taus == sorted(taus, reverse=True)
     assert (taus[0], taus[-1], fixed.tau) == pytest.approx((0.2, 0.03, 0.2))
-    assert taus[25] == pytest.approx(math.sqrt(0.2 * 0.03), rel=0.1)
+    assert taus[25] == pytest.approx(0.2 * (0.03 / 0.2) ** (0.5**4), rel=0.05)
 
 
 def test_only_the_named_rows_count_however_they_are_named():
