@@ -43,7 +43,7 @@ class Comparison:
         gain, idea = self.gains[contrast], contrast.idea.capitalize()
         opening = f"{idea} {gain.verdict}" if gain.low > 0 or gain.high < 0 else f"{idea}: {gain.verdict}"
         return (
-            f"{opening}. Against {contrast.against}, the gain in test {self.metric} was "
+            f"{opening}. Against {contrast.against}, the improvement in test {self.metric} was "
             f"{gain.mean:+.3g} (95% interval {gain.low:+.3g} to {gain.high:+.3g})."
         )
 

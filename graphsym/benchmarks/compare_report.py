@@ -55,7 +55,8 @@ def _gains(comparison: "Comparison") -> Figure:
     axes.axvline(0, color="black", linewidth=1)
     axes.set_yticks(range(len(comparison.gains)), [contrast.idea for contrast in comparison.gains])
     axes.set(
-        xlabel=f"gain in test {comparison.metric} (right is better)", ylim=(len(comparison.gains) - 0.5, -0.5)
+        xlabel=f"improvement in test {comparison.metric} (right is better)",
+        ylim=(len(comparison.gains) - 0.5, -0.5),
     )
     return figure
 

@@ -24,7 +24,7 @@ class Contrast(NamedTuple):
 
 CONTRASTS = (
     Contrast("pair features", "the same scalars on the atoms only", "both", "sphere"),
-    Contrast("the sphere", "a free element table, neither with the penalty", "no-penalty", "pairs"),
+    Contrast("the sphere", "a free element table (both without the penalty)", "no-penalty", "pairs"),
     Contrast("the collision penalty", "the sphere alone", "both", "no-penalty"),
     Contrast("all three together", "none of them", "both", "neither"),
 )

@@ -1,5 +1,8 @@
 """Featurising a stream of structures, a chunk at a time, in worker processes when there are many."""
 
+import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -65,7 +68,9 @@ class Featuriser(NamedTuple):
                 yield chunk, self(list(map(structure_of, chunk)))
             return
         # Unlike the standard pool, loky neither forks torch's threads nor runs the caller's script again.
-        with loky.ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"}) as pool:
+        with loky.ProcessPoolExecutor(
+            workers, initializer=_end_with, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+        ) as pool:
             submitted = (
                 (chunk, pool.submit(self, list(map(structure_of, chunk)))) for chunk in chain(first, chunks)
             )
@@ -79,3 +84,15 @@ class Featuriser(NamedTuple):
 def worker_count() -> int:
     cores = loky.cpu_count()
     return 0 if cores == 1 else min(cores, _MAX_WORKERS)
+
+
+def _end_with(parent: int) -> None:
+    """A worker would wait for ever if its parent were killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # elsewhere a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()

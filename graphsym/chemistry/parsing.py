@@ -17,6 +17,8 @@ _SURELY_SMALL = 2 * _MAX_RINGS
 _SMILES = re.compile(r"[!-~]+( +\|[^|]*\|)?")
 _HYDROGEN_OR_MAP = re.compile(r"\[H[\]:]|\[#1\]|:\d+\]")
 
+_PLAIN_HYDROGEN = rdqueries.AtomNumEqualsQueryAtom(1)
+_PLAIN_HYDROGEN.ExpandQuery(rdqueries.IsotopeEqualsQueryAtom(0))
 _UNCHECKED = Chem.SmilesParserParams()
 _UNCHECKED.sanitize = _UNCHECKED.removeHs = _UNCHECKED.parseName = False
 _ALL_PLAIN_HYDROGENS = Chem.RemoveHsParameters()
@@ -36,8 +38,6 @@ def parse_smiles(text: str) -> Chem.Mol:
         if len(text) > _SURELY_SMALL:
             _check_size(_unchecked_smiles(text))
         mol = _checked(Chem.MolFromSmiles(text), lambda: _unchecked_smiles(text))
-        if mol.HasQuery():
-            raise InputError("the SMILES is a query, not one molecule")
         return _rewritten(mol) if _HYDROGEN_OR_MAP.search(text) or " " in text else mol
 
 
@@ -74,12 +74,19 @@ def _checked(mol: Chem.Mol | None, unchecked: Callable[[], Chem.Mol]) -> Chem.Mo
     if mol is None:
         problems = Chem.DetectChemistryProblems(unchecked())
         raise InputError(f"RDKit rejects the molecule{f': {problems[0].Message()}' if problems else ''}")
+    # A lone attachment point, `*` or R, is a query in a mol block but an atom like any other here.
+    if mol.HasQuery() and (
+        any(bond.HasQuery() for bond in mol.GetBonds())
+        or any(atom.HasQuery() and atom.GetAtomicNum() for atom in mol.GetAtoms())
+    ):
+        raise InputError("the structure is a search pattern, not one molecule")
     return mol
 
 
 def _check_size(mol: Chem.Mol) -> None:
-    _check_atoms(mol.GetNumHeavyAtoms())
-    rings = mol.GetNumBonds() - mol.GetNumAtoms() + len(Chem.GetMolFrags(mol))
+    fragments = len(Chem.GetMolFrags(mol))
+    _check_atoms(max(fragments, mol.GetNumAtoms() - len(mol.GetAtomsMatchingQuery(_PLAIN_HYDROGEN))))
+    rings = mol.GetNumBonds() - mol.GetNumAtoms() + fragments
     if rings > _MAX_RINGS:
         raise InputError(f"the molecule has {rings:,} rings; the limit is {_MAX_RINGS}")
 

@@ -1,5 +1,7 @@
 """The `graphsym` command."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -30,6 +32,8 @@ bench.command()(bench_speed.speed)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a user's names may not exist in the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -41,6 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _report(str(error))
         status = 1
     sys.exit(status or 0)
+
+
+def _collect_garbage_seldom() -> None:
+    """Full collections while torch is imported, and at exit, free nothing and take a second."""
+    gc.set_threshold(5000, 100, 100)
+    atexit.register(gc.freeze)
 
 
 def _report(message: str) -> None:

@@ -11,7 +11,7 @@ LabelledFile = Annotated[
 ]
 Targets = Annotated[list[str], typer.Option("--target", metavar="NAME...", help="The columns of labels.")]
 # An option takes one value, so the later names of `--target a b c` arrive as arguments.
-MoreTargets = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+MoreTargets = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="MORE_TARGETS")]
 Task = Annotated[
     str | None, typer.Option(metavar="regression|classification", help="By default, the labels decide.")
 ]

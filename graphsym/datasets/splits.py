@@ -12,9 +12,11 @@ SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation"), "valid")
 
 def scaffold(mol: Chem.Mol) -> str:
     """The Bemis-Murcko scaffold without stereochemistry. It is empty for every acyclic molecule."""
+    if not mol.GetRingInfo().NumRings():  # RDKit would first find every distance, in cubic time
+        return ""
     core = Chem.MurckoDecompose(mol)
     core.ClearComputedProps()
-    core.UpdatePropertyCache(strict=False)
+    core.UpdatePropertyCache(strict=False)  # cutting side chains can leave an odd valence
     Chem.FastFindRings(core)
     return Chem.MolToSmiles(core, isomericSmiles=False)
 

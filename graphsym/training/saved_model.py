@@ -74,7 +74,7 @@ class SavedModel:
         if len(readable):
             molecules = PackedMolecules.from_graphs([chunk.arrays])
             batches = list(molecules.batches(torch.arange(len(readable)), _MOLECULES_AT_ONCE))
-            with torch.inference_mode():
+            with torch.no_grad():
                 for own, member in zip(values, self.members, strict=True):
                     outputs = [member.network(batch.to(member.device)) for batch in batches]
                     own[readable] = member.to_predictions(torch.cat(outputs))

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from rdkit import Chem
 
+from graphsym import InputError
 from graphsym.chemistry import geometry
 from graphsym.chemistry.molecule import molecule_arrays
 from graphsym.chemistry.parsing import MAX_ATOMS, parse_mol_block, parse_smiles
@@ -29,6 +30,19 @@ def test_features_do_not_depend_on_how_a_molecule_is_written(name, data_folder):
             parse_mol_block(Chem.MolToMolBlock(mol)),
         ):
             assert signature(rewritten) == (*codes, pytest.approx(scalars, abs=1e-6)), smiles
+
+
+@pytest.mark.parametrize("smiles", ["*" * 2001, ".".join(["[H+]"] * 2001), "C([2H])([2H])" * 667], ids=len)
+def test_every_kind_of_atom_counts_towards_the_limit(smiles):
+    with pytest.raises(InputError, match="2,001 atoms"):
+        parse_smiles(smiles)
+
+
+def test_a_search_pattern_is_not_taken_for_a_molecule():
+    for pattern in ("C[N,O]", "C~C"):
+        with pytest.raises(InputError, match="search pattern"):
+            parse_mol_block(Chem.MolToMolBlock(Chem.MolFromSmarts(pattern)))
+    assert Chem.MolToSmiles(parse_mol_block(Chem.MolToMolBlock(Chem.MolFromSmiles("*C")))) == "*C"
 
 
 def test_any_structure_that_is_read_fits_the_3d_network():
