@@ -6,6 +6,8 @@ _ORDER_STATISTICS = 4096
 _SEGMENTS = 128
 _MARGIN = 0.004  # of [0, 1], kept free at each end for values beyond the pilot
 _TIE_WIDTH = 1e-5  # of the spread
+_CONTINUUM = 48  # more distinct values than this within rounding of each other are no tie
+_TAIL_STEPS = 4.0 ** np.arange(-1, 6)  # in spreads
 
 
 def rounding_error(values: np.ndarray) -> float:
@@ -16,11 +18,11 @@ def rounding_error(values: np.ndarray) -> float:
 
 def quantile_knots(values: np.ndarray) -> np.ndarray:
     """Increasing knots and their levels in (0, 1), as `[2, knots]`. Tied values get their mid-rank."""
-    ranks = np.linspace(0, len(values) - 1, min(len(values), _ORDER_STATISTICS)).round().astype(int)
-    sample = np.sort(values)[ranks]
+    sample = _evenly_spaced(np.sort(values), _ORDER_STATISTICS)
     spread = float(np.ptp(np.quantile(sample, [0.05, 0.95]))) or float(np.ptp(sample))
-    for width in (1e-6 * _TIE_WIDTH, 1e-3 * _TIE_WIDTH, _TIE_WIDTH):
-        sample = _join_isolated_clusters(sample, width * spread)
+    for width in (2e-12, 2e-9, 2e-6):
+        # A missing-value code such as -9999 widens the spread, but not the rounding in the other values.
+        sample = _join_isolated_clusters(sample, width * min(spread, 1.0))
     knots, below, up_to = _resolvable_knots(sample, rounding_error(values), spread)
     if len(knots) == 1:
         reach = max(abs(knots[0]), 1.0)
@@ -31,8 +33,15 @@ def quantile_knots(values: np.ndarray) -> np.ndarray:
     gaps = np.diff(knots, prepend=-np.inf, append=np.inf)
     radii = np.minimum(_TIE_WIDTH * np.maximum(np.abs(knots), spread), np.minimum(gaps[:-1], gaps[1:]) / 4)
     radii[up_to - below <= len(sample) / (2 * _SEGMENTS)] = 0
-    knots, first = np.unique(np.concatenate([knots - radii, knots + radii]), return_index=True)
-    return np.stack([knots, np.tile(levels, 2)[first]])
+    knots, levels = np.concatenate([knots - radii, knots + radii]), np.tile(levels, 2)
+
+    # Past the ends it rises on the scale of the bulk, which one far value does not change.
+    steps = _TAIL_STEPS * (float(np.ptp(np.quantile(sample, [0.25, 0.75]))) or spread)
+    unfilled = 1 / (1 + _TAIL_STEPS)
+    knots = np.concatenate([knots, knots.min() - steps, knots.max() + steps])
+    levels = np.concatenate([levels, levels.min() * unfilled, 1 - (1 - levels.max()) * unfilled])
+    knots, first = np.unique(knots, return_index=True)
+    return np.stack([knots, levels[first]])
 
 
 def _join_isolated_clusters(sample: np.ndarray, width: float) -> np.ndarray:
@@ -43,15 +52,21 @@ def _join_isolated_clusters(sample: np.ndarray, width: float) -> np.ndarray:
     """
     starts = np.flatnonzero(np.diff(sample, prepend=-np.inf) > 100 * width)
     sizes = np.diff(starts, append=len(sample))
-    is_tie = sample[starts + sizes - 1] - sample[starts] <= width
+    low, high = sample[starts], sample[starts + sizes - 1]
+    is_tie = (high - low <= width) & (((low <= 0) & (high >= 0)) | (high - low <= 1e-3 * np.abs(low)))
     return np.where(is_tie.repeat(sizes), sample[starts + sizes // 2].repeat(sizes), sample)
 
 
 def _resolvable_knots(sample: np.ndarray, precision: float, spread: float) -> tuple[np.ndarray, ...]:
     """Quantiles far enough apart that rounding cannot matter, and the ranks that each one stands for."""
-    candidates = np.unique(sample[np.linspace(0, len(sample) - 1, _SEGMENTS + 1).round().astype(int)])
+    distinct = np.unique(sample)  # its quantiles resolve the rare values of a column that is mostly one value
+    candidates = np.union1d(
+        _evenly_spaced(sample, _SEGMENTS + 1), _evenly_spaced(distinct, _SEGMENTS // 4 + 1)
+    )
     ulps = precision * np.abs(candidates)
-    radii = np.maximum(4 * ulps, np.minimum(2000 * ulps, spread / 1000))
+    wide = np.minimum(2000 * ulps, spread / 1000)
+    nearby = distinct.searchsorted(candidates + wide, "right") - distinct.searchsorted(candidates - wide)
+    radii = np.maximum(4 * ulps, np.where(nearby > _CONTINUUM, 0, wide))
     copies = sample.searchsorted(candidates, "right") - sample.searchsorted(candidates)
     kept: list[int] = []
     for i in np.argsort(-copies, kind="stable"):  # of two that are too close, keep the commoner
@@ -59,3 +74,7 @@ def _resolvable_knots(sample: np.ndarray, precision: float, spread: float) -> tu
             kept.append(i)
     knots, radii = candidates[sorted(kept)], radii[sorted(kept)]
     return knots, sample.searchsorted(knots - radii), sample.searchsorted(knots + radii, "right")
+
+
+def _evenly_spaced(ordered: np.ndarray, count: int) -> np.ndarray:
+    return ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), count)).round().astype(int)]

@@ -44,3 +44,24 @@ def test_a_common_value_among_continuous_ones_survives_rounding():
     common = torch.tensor([0.05])
     neighbours = torch.cat([common.nextafter(-common), common, common.nextafter(2 * common)])
     assert len(quantile_map(pilot)(neighbours).unique()) == 1
+
+
+@pytest.mark.parametrize(("scale", "code"), [(1, -999_999), (0.05, -9999), (100, 1e9), (1e-8, -1)])
+def test_a_missing_value_code_leaves_the_other_values_resolved(scale, code):
+    pilot = torch.where(torch.rand(50_000) < 0.1, code, scale * torch.rand(50_000))
+    levels = quantile_map(pilot)(scale * torch.tensor([0.1, 0.5, 0.9]))
+    assert levels.diff().tolist() == pytest.approx([0.36, 0.36], abs=0.02)
+
+
+def test_rare_values_and_values_below_a_heavy_tailed_pilot_stay_apart():
+    heavy = (3 * torch.randn(200_000)).exp()
+    zero, small = quantile_map(heavy * (torch.rand(200_000) < 0.005))(torch.tensor([0, 0.1]))
+    assert small - zero > 0.4
+    assert quantile_map(heavy)(torch.tensor([-100.0, -10, -1, 0])).diff().min() > 1e-4
+
+
+def test_last_bits_of_real_charges_do_not_matter(esol):
+    values = esol.atom_scalars
+    pairs = PairFeatures(8).fit(values, values.roll(1, 0))
+    nudged = values.nextafter(torch.randn_like(values))
+    assert (pairs(nudged, nudged.roll(1, 0)) - pairs(values, values.roll(1, 0))).abs().max() < 1e-3
