@@ -76,14 +76,18 @@ def _read_saved_model(folder: Path, tensor: str | None) -> list[NamedTable]:
     """The element table of each member of a graphsym model, at the elements seen in training."""
     from rdkit.Chem import GetPeriodicTable
 
-    with _reading(folder / "model.json"):
-        seen = sorted(_read_json(folder / "model.json")["seen_elements"])
-        symbols = {number: GetPeriodicTable().GetElementSymbol(number) for number in seen}
-    path = folder / _WEIGHTS
-    members = [name for name in _matrix_names(path) if name.endswith("elements.weight")]
-    if tensor is not None or not members:
-        members = [_choose_tensor(members, tensor, f"the element tables of {folder}")]
-    return [NamedTable(f"{folder}: {name}", _read_tensor(path, name), symbols, seen) for name in members]
+    from graphsym.training.saved_model import SavedModel
+
+    model = SavedModel.load(folder)
+    symbols = {number: GetPeriodicTable().GetElementSymbol(number) for number in model.seen_elements}
+    tables = {
+        f"members.{i}": member.network.elements.weight.detach().cpu()
+        for i, member in enumerate(model.members)
+    }
+    chosen = (
+        list(tables) if tensor is None else [_choose_tensor(list(tables), tensor, f"the members of {folder}")]
+    )
+    return [NamedTable(f"{folder}: {name}", tables[name], symbols, model.seen_elements) for name in chosen]
 
 
 def _read_hugging_face(source: str, fetch: Callable[[str], Path | None], tensor: str | None) -> NamedTable:

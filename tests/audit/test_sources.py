@@ -83,10 +83,10 @@ def test_bad_files_are_refused(tmp_path, name, content, message):
         read_tables(str(tmp_path / name))
 
 
-@pytest.mark.parametrize("settings", ["{", "[]", "{}", '{"seen_elements": ["C"]}'])
-def test_a_damaged_model_folder_is_refused(tmp_path, settings):
-    (tmp_path / "model.json").write_text(settings)
-    with pytest.raises(InputError, match=r"cannot read .*model\.json"):
+def test_a_damaged_model_folder_is_refused(tmp_path):
+    (tmp_path / "model.json").write_text("{")
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(InputError, match="damaged"):
         read_tables(str(tmp_path))
 
 

@@ -1,15 +1,13 @@
-import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import typer
-from safetensors.torch import save_file
 
 from graphsym import InputError
 from graphsym.cli.audit import audit
+from graphsym.training import SavedModel
 
 NAMES = ["king", "woman", "queen", "[bold]man", r"$\frac{$", "日本語", *(f"w{row}" for row in range(6, 30))]
 
@@ -66,16 +64,15 @@ def test_a_plot_is_replaced_only_when_asked(run):
 
 
 def test_a_saved_model_is_audited_by_member_at_the_elements_it_saw(run):
-    tensors = {f"members.{member}.elements.weight": torch.randn(119, 16) for member in range(2)}
-    tensors["members.1.elements.weight"][[17, 35]] = tensors["members.1.elements.weight"][9].clone()
-    Path("model").mkdir()
-    save_file({**tensors, "head.weight": torch.randn(4, 16)}, "model/model.safetensors")
-    Path("model/model.json").write_text(json.dumps({"seen_elements": [6, 7, 8, 9, 17]}))
+    model = SavedModel.load(Path(__file__).parents[1] / "saved_models" / "format-1")
+    table = model.members[1].network.elements.weight.data
+    table[[8, 79]] = table[7].clone()
+    model.save(Path("model"))
     _, first, second = run("model").split("model: members.")
-    assert "covers 5 rows" in first
+    assert f"covers {len(model.seen_elements)} rows" in first
     assert "Exact margin" in first
-    assert re.search(r"F ~ Cl +0\.000", second)
-    assert "Br" not in second
+    assert re.search(r"N ~ O +0\.000", second)
+    assert "Au" not in second
 
 
 @pytest.mark.parametrize(
