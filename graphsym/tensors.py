@@ -16,7 +16,10 @@ def require(condition: Tensor, message: str) -> None:
     """Fail unless all of `condition` holds, without stalling a GPU or breaking a compiled graph."""
     if condition.device.type != "cpu" or torch.compiler.is_compiling():
         torch._assert_async(condition.all(), message)
-    elif not condition.all():
+        return
+    while torch._C._functorch.is_functorch_wrapped_tensor(condition):  # under vmap, check the whole batch
+        condition = torch._C._functorch.get_unwrapped(condition)
+    if not condition.all():
         raise InputError(message)
 
 

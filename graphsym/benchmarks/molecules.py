@@ -1,6 +1,5 @@
 """The OGB and QM9 benchmarks."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -76,8 +75,7 @@ def _run_arms(
 ) -> list[Result]:
     for arm in arms:
         check_choice("the arm", arm, ARMS)
-    contents = (problem.labels, problem.molecules.z, problem.molecules.scalars, *problem.split.values())
-    digest = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in contents)).hexdigest()[:16]
+    digest = problem.digest()
     runs = []
     for seed in range(seeds):
         for arm in arms:

@@ -35,6 +35,8 @@ def covalent_radii() -> np.ndarray:
 
 
 def check_atomic_numbers(z: Tensor) -> None:
+    if not isinstance(z, Tensor):
+        raise InputError(f"z must be a tensor, not {type(z).__name__}")
     if z.ndim != 1 or z.is_floating_point():
         raise InputError(f"z must be a vector of integers, not {z.dtype} of shape {list(z.shape)}")
     require((z >= 0) & (z < NUM_ELEMENTS), "z must hold atomic numbers from 0 to 118")

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from graphsym.chemistry import MAX_ATOMS
 from graphsym.chemistry.elements import ELECTRONEGATIVITY, check_atomic_numbers, covalent_radii
 from graphsym.errors import InputError
 from graphsym.tensors import expand_ranges, require
 
-MAX_ATOMS = 2000
 ELEMENT_SCALARS = ("electronegativity", "covalent_radius")
 GEOMETRY_SCALARS = ("electronegativity", "polarity", "coordination")
 _BOND_STRETCH = 1.14  # any longer, and the diagonals of strained four-membered rings count as bonds
@@ -29,7 +29,7 @@ def neighbour_pairs(pos: Tensor, batch: Tensor, cutoff: float) -> Tensor:
 
 def distances(pos: Tensor, pairs: Tensor) -> Tensor:
     offset = pos.index_select(0, pairs[0]) - pos.index_select(0, pairs[1])
-    return torch.linalg.vector_norm(offset, dim=1)
+    return torch.linalg.vector_norm(offset if offset.is_floating_point() else offset.double(), dim=1)
 
 
 def covalent_bonds(z: Tensor, pos: Tensor, batch: Tensor) -> Tensor:

@@ -43,6 +43,8 @@ class MoleculeArrays(NamedTuple):
 
 def parse_leniently(smiles: str, keep_hydrogens: bool = False) -> Chem.Mol:
     """Parse a published data set's SMILES, accepting valences that current RDKit rejects."""
+    if not isinstance(smiles, str):
+        raise InputError(f"{smiles!r} is not valid SMILES")
     options = Chem.SmilesParserParams()
     options.removeHs, options.parseName = not keep_hydrogens, False
     with rdBase.BlockLogs():
@@ -60,33 +62,24 @@ def parse_leniently(smiles: str, keep_hydrogens: bool = False) -> Chem.Mol:
         return mol if keep_hydrogens else Chem.RemoveHs(mol, sanitize=False)
 
 
-def atoms_of(mol: Chem.Mol) -> list[Chem.Atom]:
+def _atoms_of(mol: Chem.Mol) -> list[Chem.Atom]:
     return list(map(mol.GetAtomWithIdx, range(mol.GetNumAtoms())))  # much faster than GetAtoms
 
 
-def atom_scalars(mol: Chem.Mol, atoms: list[Chem.Atom]) -> np.ndarray:
-    """`BOND_GRAPH_SCALARS`: Gasteiger charge, Crippen's two contributions and Pauling electronegativity."""
-    arrays = _arrays([mol], atoms)
-    return with_electronegativity(arrays.scalars, arrays.z)
-
-
 def with_electronegativity(scalars: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """All of `BOND_GRAPH_SCALARS`."""
     from graphsym.chemistry.elements import ELECTRONEGATIVITY  # imports torch
 
     return np.column_stack([scalars, ELECTRONEGATIVITY[z].astype(np.float32)])
 
 
-def cip_code(atom: Chem.Atom) -> int:
+def _cip_code(atom: Chem.Atom) -> int:
     """0, 1 for R or 2 for S. RDKit's chiral tag would depend on the order of the atoms."""
     return _CIP_LABELS.get(atom.GetProp("_CIPCode"), 0) if atom.HasProp("_CIPCode") else 0
 
 
-def molecule_graph(mol: Chem.Mol) -> MoleculeArrays:
-    return molecule_arrays([mol])
-
-
 def molecule_arrays(mols: Sequence[Chem.Mol], with_positions: bool = False) -> MoleculeArrays:
-    arrays = _arrays(mols, list(chain.from_iterable(map(atoms_of, mols))))
+    arrays = _arrays(mols, list(chain.from_iterable(map(_atoms_of, mols))))
     if not with_positions:
         return arrays
     positions = [mol.GetConformer().GetPositions() for mol in mols]
@@ -109,7 +102,7 @@ def _arrays(mols: Sequence[Chem.Mol], atoms: list[Chem.Atom]) -> MoleculeArrays:
         atoms, atom.GetNumRadicalElectrons, atom.GetHybridization, atom.IsInRing
     )
     cip = np.fromiter(map(atom.HasProp, atoms, repeat("_CIPCode")), np.int64, len(atoms))
-    cip[cip > 0] = [cip_code(atoms[index]) for index in np.flatnonzero(cip)]
+    cip[cip > 0] = [_cip_code(atoms[index]) for index in np.flatnonzero(cip)]
     atom_codes = [
         cip,
         degree,

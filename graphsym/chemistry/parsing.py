@@ -7,9 +7,9 @@ from collections.abc import Callable
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdqueries
 
+from graphsym.chemistry import MAX_ATOMS
 from graphsym.errors import InputError
 
-MAX_ATOMS = 2000
 _MAX_RINGS = 200  # ring perception takes minutes on a dense graph far smaller than MAX_ATOMS
 _MAX_SMILES_LENGTH = 50 * MAX_ATOMS
 _MAX_BLOCK_LENGTH = 1000 * MAX_ATOMS

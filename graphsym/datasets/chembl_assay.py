@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from rdkit import RDConfig
 
-from graphsym.chemistry.molecule import molecule_graph, parse_leniently
+from graphsym.chemistry.molecule import molecule_arrays, parse_leniently
 from graphsym.datasets import storage
 from graphsym.datasets.packed import PackedMolecules
 from graphsym.datasets.problem import SPLITS, PropertyProblem
@@ -23,7 +23,7 @@ def chembl_assay() -> PropertyProblem:
         pd.read_csv(files[1]), on="Name"
     )
     molecules = PackedMolecules.from_graphs(
-        [molecule_graph(parse_leniently(text)) for text in table["smiles"]]
+        [molecule_arrays([parse_leniently(text) for text in table["smiles"]])]
     )
     order = torch.randperm(len(table), generator=torch.Generator().manual_seed(0))
     split = dict(zip(SPLITS, order.tensor_split([len(table) * 7 // 10, len(table) * 8 // 10]), strict=True))

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from graphsym.chemistry.alignment import molecule_with_atoms
-from graphsym.chemistry.molecule import atom_scalars, atoms_of, cip_code
+from graphsym.chemistry.molecule import molecule_arrays
 from graphsym.datasets import storage
 from graphsym.datasets.molecule_dataset import MoleculeDataset
 from graphsym.datasets.packed import PackedMolecules
@@ -26,7 +26,8 @@ from graphsym.models.molecule_batch import with_cip_labels
 from graphsym.tensors import offsets
 from graphsym.terminal import progress_bar
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
+_CHUNK = 256
 _RAW_FILES = ("num-node-list", "num-edge-list", "node-feat", "edge", "edge-feat", "graph-label")
 
 
@@ -81,6 +82,9 @@ class OGBMolecules(MoleculeDataset):
 
     def evaluate(self, y_true: Tensor, y_pred: Tensor) -> float:
         """The official metric by OGB's own evaluator, for `[molecules, targets]` labels and predictions."""
+        y_true, y_pred = (torch.as_tensor(values).double() for values in (y_true, y_pred))
+        if not y_pred.isfinite().all():
+            raise InputError("the predictions hold NaN or infinity")
         try:
             (score,) = _evaluator_class()(self.name).eval({"y_true": y_true, "y_pred": y_pred}).values()
         except (RuntimeError, ValueError) as error:
@@ -148,15 +152,15 @@ def _build(files: dict[str, Path], smiles: list[str], targets: int) -> storage.A
             raise InputError(f"{files[name]} has {found} rows where the other files imply {expected}")
 
     z = (arrays["node-feat"][:, 0].astype(np.int64) + 1) % 119  # OGB counts from hydrogen, and ends with `*`
-    scalars: list[np.ndarray] = []
-    labels: list[int] = []
+    parts = []
     with progress_bar("featurising", len(smiles)) as advance:
-        for text, elements in zip(smiles, np.split(z, counts.cumsum()[:-1]), strict=True):
-            mol = molecule_with_atoms(text, len(elements))
-            atoms = atoms_of(mol)
-            if [atom.GetAtomicNum() for atom in atoms] != elements.tolist():
-                raise InputError(f"{files['mol']}: the atoms of {text!r} are not those of its graph")
-            scalars.append(atom_scalars(mol, atoms))
-            labels += map(cip_code, atoms)
-            advance()
-    return arrays | {"z": z, "scalars": np.concatenate(scalars), "cip_label": np.array(labels, np.uint8)}
+        for first in range(0, len(smiles), _CHUNK):
+            chunk = slice(first, first + _CHUNK)
+            parts.append(molecule_arrays(list(map(molecule_with_atoms, smiles[chunk], counts[chunk]))))
+            advance(_CHUNK)
+    parsed = PackedMolecules.from_graphs(parts)
+    if len(wrong := np.flatnonzero(parsed.z.numpy() != z)):
+        text = smiles[counts.cumsum().searchsorted(wrong[0], "right")]
+        raise InputError(f"{files['mol']}: the atoms of {text!r} are not those of its graph")
+    labels = np.concatenate([part.atom_codes[:, 0] for part in parts])
+    return arrays | {"z": z, "scalars": parsed.scalars.numpy(), "cip_label": labels}

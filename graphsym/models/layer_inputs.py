@@ -19,6 +19,8 @@ def check_node_features(x: Tensor, width: int) -> None:
     """A `width` of 0 is that of a lazy layer, which takes any."""
     if x.ndim != 2 or (width and x.shape[1] != width):
         raise InputError(f"node features must have shape [nodes, {width or 'width'}], not {list(x.shape)}")
+    if not x.is_floating_point():
+        raise InputError(f"node features must be floating point, not {x.dtype}: embed category codes first")
 
 
 def edge_columns(name: str, values: Tensor | None, edges: int, width: int) -> list[Tensor]:

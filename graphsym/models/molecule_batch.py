@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphsym.chemistry.elements import check_atomic_numbers
+from graphsym.chemistry.elements import NUM_ELEMENTS, check_atomic_numbers
 from graphsym.errors import InputError
 from graphsym.tensors import check_edge_index, require, require_in_range
 
-# Wide enough for the codes of both OGB and PyG's `from_smiles`.
-ATOM_CODE_SIZES = (3, 12, 12, 10, 6, 8, 2, 2)
-BOND_CODE_SIZES = (22, 6, 2)
+ATOM_CODE_SIZES = (3, 12, 12, 10, 6, 6, 2, 2)
+BOND_CODE_SIZES = (5, 6, 2)
+# The network reads OGB's codes. Where those of PyG's `from_smiles` differ: the column, and OGB's for each.
+_PYG_ATOM_CODES = {6: (5, 5, 0, 1, 2, 3, 4, 5)}
+_PYG_BOND_CODES = {0: (4, 0, 1, 2, *[4] * 8, 3, *[4] * 9), 1: (0, 5, 1, 2, 3, 4)}
 
 
 class MoleculeBatch(NamedTuple):
@@ -53,6 +55,8 @@ class MoleculeBatch(NamedTuple):
     @classmethod
     def from_pyg(cls, data: Any, is_3d: bool) -> "MoleculeBatch":
         """From a `Data` or `Batch` as graphsym's data sets or `AddAtomScalars` leave it."""
+        if not hasattr(data, "edge_stores"):
+            raise InputError(f"expected a PyG Data or Batch, not {type(data).__name__}")
         z = _attribute(data, "z")
         check_atomic_numbers(z)
         batch = torch.zeros_like(z, dtype=torch.long) if data.batch is None else data.batch
@@ -68,6 +72,15 @@ class MoleculeBatch(NamedTuple):
         if not torch.equal(keys[forward].sort().values, keys[backward].sort().values):
             raise InputError("edge_index must list every bond in both directions")
         x, edge_attr = _codes(data, "x", len(z), 9), _codes(data, "edge_attr", edge_index.shape[1], 3)
+        if torch.equal(x[:, 0].long(), z.long()):  # OGB counts elements from hydrogen as 0
+            x, edge_attr = (
+                _recoded("x", x, _PYG_ATOM_CODES),
+                _recoded("edge_attr", edge_attr, _PYG_BOND_CODES),
+            )
+        else:
+            require(
+                (x[:, 0] + 1) % NUM_ELEMENTS == z, "x holds unknown category codes: its elements are not z's"
+            )
         atom_codes, bond_codes = with_cip_labels(x, data.get("cip_label")), edge_attr[forward]
         for name, codes, sizes in (
             ("x", atom_codes, ATOM_CODE_SIZES),
@@ -105,4 +118,15 @@ def _codes(data: Any, name: str, rows: int, columns: int) -> Tensor:
             f"{name} must hold the integer codes of OGB or from_smiles, of shape {[rows, columns]}, "
             f"not {codes.dtype} of shape {list(codes.shape)}"
         )
+    return codes
+
+
+def _recoded(name: str, codes: Tensor, tables: dict[int, tuple[int, ...]]) -> Tensor:
+    codes = codes.to(torch.long, copy=True)
+    for column, table in tables.items():
+        require(
+            (codes[:, column] >= 0) & (codes[:, column] < len(table)),
+            f"{name} holds an unknown category code",
+        )
+        codes[:, column] = codes.new_tensor(table)[codes[:, column]]
     return codes

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import Aggregation, MessagePassing
 
-from graphsym.errors import check_choice
+from graphsym.errors import InputError, check_choice
 from graphsym.models.attended_messages import AttendedMessages
 from graphsym.models.gated_messages import GatedMessages, channel_pair
 from graphsym.models.layer_inputs import NodeTensors, both_sides
@@ -20,6 +20,8 @@ _FORWARD, _BACKWARD = "source_to_target", "target_to_source"
 class _PairLayer(MessagePassing):
     def __init__(self, core: GatedMessages, aggr: str | Aggregation, flow: str) -> None:
         check_choice("flow", flow, (_FORWARD, _BACKWARD))
+        if isinstance(aggr, list | tuple):
+            raise InputError(f"aggr must be one aggregation, not {aggr}: several would widen the output")
         super().__init__(aggr=aggr, flow=flow)
         self.core = core
 

@@ -102,6 +102,7 @@ class PairGNN(FittedModule):
         self.head = nn.Sequential(
             nn.Linear(2 * width, width), self.activation, nn.Linear(width, out_channels)
         )
+        self.register_settings(cutoff=cutoff or 0, spherical=spherical)
         self.register_buffer("seen_elements", torch.empty(0, dtype=torch.long))
         self.register_buffer("scalar_moments", torch.empty(2, 0, dtype=torch.float64))
 
@@ -109,6 +110,7 @@ class PairGNN(FittedModule):
     def is_fitted(self) -> bool:
         return self.seen_elements.shape[0] > 0
 
+    @torch.no_grad()
     def fit(self, molecules: Any) -> Self:
         """Learn the elements in use, the scalars' scale and the pair features, in one pass."""
         is_single = isinstance(molecules, MoleculeBatch) or hasattr(molecules, "edge_stores")
@@ -206,6 +208,14 @@ class PairGNN(FittedModule):
                 "set num_scalars, or the source of AddAtomScalars"
             )
         require(scalars.isfinite(), NOT_FINITE)
+        is_moving = (
+            self.cutoff is not None and molecules.need("pos").requires_grad and torch.is_grad_enabled()
+        )
+        if is_moving and not scalars.requires_grad:
+            raise InputError(
+                "a gradient in pos would miss the part through atom_scalars: apply AddAtomScalars after "
+                "pos.requires_grad_(), or call requires_grad_() on scalars that do not depend on pos"
+            )
         return scalars
 
     def _check_fitted(self) -> None:

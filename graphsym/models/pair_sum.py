@@ -15,15 +15,29 @@ def pair_sum(values: Tensor, gates: Tensor, pairs: Tensor) -> Tensor:
     """`out[i] += values[j] * gate` and `out[j] += values[i] * gate` for each column `(i, j)` of `pairs`."""
     if gates.shape != (pairs.shape[1], values.shape[1]):
         raise InputError(f"gates of shape {list(gates.shape)} do not fit {pairs.shape[1]} pairs")
-    if (
-        values.dtype == gates.dtype
-        and values.dtype in (torch.float32, torch.float64)
-        and suits_kernel(values, gates, pairs)
-    ):
+    return _sum(values, gates, pairs)
+
+
+def _sum(values: Tensor, gates: Tensor, pairs: Tensor) -> Tensor:
+    if _can_fuse(values, gates):
         return _PairSum.apply(values, gates, pairs)
     i, j = pairs
     to_i, to_j = values.index_select(0, j) * gates, values.index_select(0, i) * gates
     return to_i.new_zeros(values.shape).index_add(0, i, to_i).index_add(0, j, to_j)
+
+
+def _product(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
+    """`a[i] * b[j] + a[j] * b[i]` for each pair."""
+    if _can_fuse(a, b):
+        return _PairProduct.apply(a, b, pairs)
+    i, j = pairs
+    return a.index_select(0, i) * b.index_select(0, j) + a.index_select(0, j) * b.index_select(0, i)
+
+
+def _can_fuse(a: Tensor, b: Tensor) -> bool:
+    is_float = a.dtype == b.dtype and a.dtype in (torch.float32, torch.float64)
+    # A batch of gradients, as in a vectorised Hessian, has no memory of its own.
+    return is_float and suits_kernel(a, b) and torch._C._has_storage(a) and torch._C._has_storage(b)
 
 
 # Both operations are bilinear, and each one's derivatives are again these two.
@@ -36,12 +50,10 @@ class _PairSum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         values, gates, pairs = ctx.saved_tensors
-        return _PairSum.apply(grad, gates, pairs), _PairProduct.apply(grad, values, pairs), None
+        return _sum(grad, gates, pairs), _product(grad, values, pairs), None
 
 
 class _PairProduct(torch.autograd.Function):
-    """`a[i] * b[j] + a[j] * b[i]` for each pair."""
-
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
         ctx.save_for_backward(a, b, pairs)
@@ -50,7 +62,7 @@ class _PairProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         a, b, pairs = ctx.saved_tensors
-        return _PairSum.apply(b, grad, pairs), _PairSum.apply(a, grad, pairs), None
+        return _sum(b, grad, pairs), _sum(a, grad, pairs), None
 
 
 def _run(function: Any, first: Tensor, second: Tensor, pairs: Tensor, out: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from graphsym.errors import InputError
+from graphsym.errors import InputError, NotFittedError
 from graphsym.pairs.features import PairFeatures
 from graphsym.pairs.pilot import as_columns, endpoint_chunks
 
@@ -53,10 +53,13 @@ class AttributePairs:
         return self.pairs.channel_names([f"{name}[{column}]" for column in columns])
 
     def state_dict(self) -> dict[str, Tensor]:
-        return self.pairs.state_dict()
+        return self.pairs.state_dict() | {"columns": torch.tensor(self.columns or [], dtype=torch.long)}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        self.pairs.load_state_dict(state)
+        columns = state["columns"].tolist() if "columns" in state else None
+        if columns and self.columns and columns != self.columns:
+            raise InputError(f"the saved transform was fitted on columns {columns}, not {self.columns}")
+        self.pairs.load_state_dict({name: values for name, values in state.items() if name != "columns"})
 
     def scalars(self, attributes: Any, end: int = 0) -> Tensor:
         """The chosen columns, from a mapping of the attributes of source (0) or target (1) nodes."""
@@ -88,7 +91,12 @@ class AttributePairs:
     def _fit(
         self, edges: Iterable[tuple[EndValues, Tensor]], group: "torch.distributed.ProcessGroup | None"
     ) -> Self:
-        self.pairs.fit((chunk for graph in edges for chunk in endpoint_chunks(*graph)), group=group)
+        try:
+            self.pairs.fit((chunk for graph in edges for chunk in endpoint_chunks(*graph)), group=group)
+        except NotFittedError:
+            raise InputError(
+                "the data set applies unfitted pair features: fit first, then set dataset.transform"
+            ) from None
         return self
 
     def _features(self, attributes: Any, name: str, values: EndValues, edge_index: Tensor) -> Tensor:
@@ -149,7 +157,7 @@ def _edge_type_list(edge_types: Any) -> list[str | EdgeType]:
 
 def _column_numbers(columns: Any) -> list[int]:
     numbers = torch.as_tensor(columns).tolist() if isinstance(columns, Tensor) else columns
-    numbers = [numbers] if isinstance(numbers, Integral) else list(numbers)
+    numbers = list(numbers) if isinstance(numbers, Iterable) else [numbers]
     if not numbers or not all(isinstance(n, Integral) and not isinstance(n, bool) for n in numbers):
         raise InputError(f"columns must be one or more column numbers, not {columns!r}")
     return [int(number) for number in numbers]

@@ -75,9 +75,10 @@ class PairFeatures(FittedModule):
         self.measure, self.squash, self.shrinkage = measure, squash, float(shrinkage)
         self.include_constant, self.max_pilot, self.seed = include_constant, max_pilot, seed
         self._first_channel = 0 if include_constant else 1
-        # Saved with the fit, which would silently give other features under other settings.
-        settings = [degree, alpha, gamma, kappa, MEASURES.index(measure), SQUASHES.index(squash), shrinkage]
-        self.register_buffer("settings", torch.tensor(settings, dtype=torch.float64))
+        choices = {"measure": MEASURES.index(measure), "squash": SQUASHES.index(squash)}
+        self.register_settings(
+            degree=degree, alpha=alpha, gamma=gamma, kappa=kappa, **choices, shrinkage=shrinkage
+        )
         for name in ("squash_table", "gram", "whitening"):
             self.register_buffer(name, torch.empty(0, 0, 0, dtype=torch.float64))
 
@@ -144,7 +145,7 @@ class PairFeatures(FittedModule):
     def edges(self, node_values: Tensor | tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
         """The features of every edge. A bipartite graph has `node_values = (sources, targets)`."""
         edge_index = as_edge_index(edge_index)
-        if isinstance(node_values, tuple):
+        if isinstance(node_values, tuple) or _is_list_of_tensors(node_values):
             return self._features(as_columns(node_values[0]), as_columns(node_values[1]), edge_index)
         values = as_columns(node_values)
         return self._features(values, values, edge_index)
@@ -251,16 +252,8 @@ class PairFeatures(FittedModule):
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
     ) -> None:
-        saved = state_dict.get(prefix + "settings", self.settings)
-        names = ("degree", "alpha", "gamma", "kappa", "measure", "squash", "shrinkage")
-        differing = [
-            name for name, x, y in zip(names, saved.tolist(), self.settings.tolist(), strict=True) if x != y
-        ]
-        if differing:
-            raise InputError(f"the saved pair features were fitted with another {' and '.join(differing)}")
-        table, whitening = (
-            state_dict.get(prefix + name, self.get_buffer(name)) for name in ("squash_table", "whitening")
-        )
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        table, whitening = self.squash_table, self.whitening
         columns, d = len(whitening), self.basis.num_channels
         knots = 2 if self.squash == "quantile" else 1
         is_whole = (
@@ -269,8 +262,8 @@ class PairFeatures(FittedModule):
             and table.shape[-1] >= knots
         )
         if columns and not is_whole:  # the kernel trusts these shapes
+            self.whitening = whitening.new_empty(0, 0, 0)
             raise InputError("the saved pair features are damaged: their tables have the wrong shapes")
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 @cache
@@ -278,3 +271,9 @@ def _fused_features() -> Callable[[Formula, Tensor, Tensor, Tensor | None], Tens
     from graphsym.pairs.fused import fused_features  # loads Numba
 
     return fused_features
+
+
+def _is_list_of_tensors(values: object) -> bool:
+    return (
+        isinstance(values, list) and len(values) == 2 and isinstance(values[0], Tensor) and values[0].ndim > 0
+    )

@@ -102,10 +102,9 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor | None, None]:
         first, second, edge_index, *_ = ctx.saved_tensors
-        if torch.is_grad_enabled() or not torch._C._has_storage(
-            upstream
-        ):  # a higher derivative, or a batched one
-            _, pull_back = torch.func.vjp(
+        # A higher derivative, or a batch of them, needs torch's own operations.
+        if torch.is_grad_enabled() or not torch._C._has_storage(upstream):
+            _, pull_back, *_ = torch.func.vjp(
                 lambda a, b: plain_features(ctx.formula, a, b, edge_index),
                 first.double(),
                 (first if second is None else second).double(),

@@ -17,7 +17,7 @@ _CHUNK = 1 << 18
 def as_columns(values: Tensor) -> Tensor:
     """Scalars `[rows]` or `[rows, columns]` as a matrix."""
     if not isinstance(values, Tensor):
-        values = torch.as_tensor(values)
+        values = torch.from_numpy(np.array(values))  # torch alone would round Python floats to float32
     if values.ndim == 2 and values.shape[1] > 0:
         return values
     if values.ndim == 1:

@@ -46,7 +46,7 @@ def distinct_rows(rows: Rows, count: int) -> Tensor:
         if index.shape != (count,):
             raise InputError(f"a mask of rows must have shape [{count}], not {list(index.shape)}")
         return index.nonzero()[:, 0]
-    if index.numel() and index.is_floating_point():
+    if index.numel() and (index.is_floating_point() or index.dtype == torch.uint8):  # uint8 could be either
         raise InputError(f"rows must be integer indices or a boolean mask, not {index.dtype}")
     index = index.long().unique()
     if len(index) and (index[0] < 0 or index[-1] >= count):

@@ -50,7 +50,7 @@ class PropertyModel(FittedModule):
 
     @torch.no_grad()
     def outputs(self, molecules: PackedMolecules, chosen: Tensor) -> Tensor:
-        return torch.cat([self.network(batch.to(self.device)) for batch in molecules.batches(chosen)])
+        return torch.cat([self.network(self.network.prepare(batch)) for batch in molecules.batches(chosen)])
 
     def shared_outputs(self, molecules: PackedMolecules, chosen: Tensor) -> Tensor:
         """The same on every rank, each of which computes its own share of the rows."""
@@ -95,7 +95,7 @@ class PropertyTask(Task):
             if not len(chosen):  # every rank must take every step
                 chosen, weight = whole[:1], 0.0
             targets = self.targets[chosen].to(device, non_blocking=True)
-            yield self.problem.molecules.batch(chosen).to(device), targets, weight
+            yield self.model.network.prepare(self.problem.molecules.batch(chosen)), targets, weight
 
     def forward(self, batch: tuple[MoleculeBatch, Tensor, float], progress: float) -> Tensor:
         molecules, targets, weight = batch

@@ -76,7 +76,7 @@ class SavedModel:
             batches = list(molecules.batches(torch.arange(len(readable)), _MOLECULES_AT_ONCE))
             with torch.no_grad():
                 for own, member in zip(values, self.members, strict=True):
-                    outputs = [member.network(batch.to(member.device)) for batch in batches]
+                    outputs = [member.network(member.network.prepare(batch)) for batch in batches]
                     own[readable] = member.to_predictions(torch.cat(outputs))
             for index, warning in self.unseen_element_warnings(molecules):
                 errors[readable[index]] = warning

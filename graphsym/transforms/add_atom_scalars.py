@@ -13,11 +13,11 @@ from graphsym.tensors import require_in_range
 from graphsym.transforms import collated
 
 # In the nine category codes that `from_smiles` and OGB give an atom.
-_CODE_COLUMNS, _ELEMENT, _HYDROGENS = 9, 0, 4
+_CODE_COLUMNS, _ELEMENT, _CHARGE_AND_HYDROGENS = 9, 0, [3, 4]
 
 
 class AddAtomScalars(BaseTransform):
-    """Give each atom scalars to pair, in the graph's own atom order, and `z` if the graph lacks it.
+    """Give each atom scalars to pair, in the graph's own atom order. SMILES also give `z` and `cip_label`.
 
     | source | reads | columns |
     |---|---|---|
@@ -36,15 +36,19 @@ class AddAtomScalars(BaseTransform):
         self.attr_name, self.source = attr_name, source
 
     def forward(self, data: Data) -> Data:
+        if not isinstance(data, Data):
+            raise InputError(f"expected a PyG Data or Batch, not {type(data).__name__}")
         source = self._source(data)
         if source == "smiles":
             graphs = data.to_data_list() if isinstance(data, Batch) else [data]
-            z, scalars = (
+            z, scalars, labels = (
                 torch.from_numpy(np.concatenate(parts))
                 for parts in zip(*map(_from_smiles, graphs), strict=True)
             )
-            added = {self.attr_name: scalars} if "z" in data else {self.attr_name: scalars, "z": z}
+            added = {name: values for name, values in (("z", z), ("cip_label", labels)) if name not in data}
+            added[self.attr_name] = scalars
         elif source == "geometry":
+            check_atomic_numbers(data.z)
             batch = torch.zeros_like(data.z, dtype=torch.long) if data.batch is None else data.batch
             added = {self.attr_name: geometry_scalars(data.z, data.pos, batch)}
         else:
@@ -70,16 +74,16 @@ class AddAtomScalars(BaseTransform):
 _READS = {"smiles": ("smiles", "edge_index"), "geometry": ("z", "pos"), "elements": ("z",)}
 
 
-def _from_smiles(data: Data) -> tuple[np.ndarray, np.ndarray]:
-    from graphsym.chemistry.alignment import aligned_scalars  # loads RDKit
+def _from_smiles(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from graphsym.chemistry.alignment import aligned_attributes  # loads RDKit
 
     z: Tensor | None = data.get("z")
-    hydrogens: Tensor | None = None
+    states: Tensor | None = None
     if z is not None:
         check_atomic_numbers(z)
     if data.x is not None and data.x.shape[1:] == (_CODE_COLUMNS,) and not data.x.is_floating_point():
-        z, hydrogens = data.x[:, _ELEMENT] if z is None else z, data.x[:, _HYDROGENS]
+        z, states = data.x[:, _ELEMENT] if z is None else z, data.x[:, _CHARGE_AND_HYDROGENS]
     atoms = data.num_nodes if z is None else len(z)
     require_in_range(data.edge_index, atoms)
-    known = (None if values is None else values.numpy(force=True) for values in (z, hydrogens))
-    return aligned_scalars(data.smiles, atoms, data.edge_index.numpy(force=True), *known)
+    known = (None if values is None else values.numpy(force=True) for values in (z, states))
+    return aligned_attributes(data.smiles, atoms, data.edge_index.numpy(force=True), *known)

@@ -54,11 +54,10 @@ class AddPairFeatures(AttributePairs, BaseTransform):
 
     def apply_to(self, graphs: Iterable[Graph]) -> InMemoryDataset:
         """A new in-memory data set of these graphs with their features, computed in one call."""
-        dataset: InMemoryDataset = (
-            graphs if collated.is_stored_as_served(graphs) else collated.in_memory(graphs)
-        )
+        is_whole = collated.is_stored_as_served(graphs) and getattr(graphs, "_indices", None) is None
+        dataset: InMemoryDataset = graphs if is_whole else collated.in_memory(graphs)
         if not self._is_read_at_once(dataset) or "edge_label_index" in dataset._data:
-            return collated.in_memory(map(self, dataset))
+            return collated.in_memory(dataset, self)
         slices = dataset.slices["edge_index"]
         stored = self._stored(dataset, torch.arange(len(slices) - 1))
         features = self._features(dataset._data, self.output_name, *stored)

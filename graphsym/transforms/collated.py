@@ -1,10 +1,10 @@
 """Adding to, and reading from, graphs that PyG has collated into one."""
 
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from torch import Tensor
-from torch_geometric.data import Batch, Data, InMemoryDataset
+from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
 from graphsym.errors import InputError
 from graphsym.tensors import expand_ranges, require_in_range
@@ -43,9 +43,7 @@ def is_stored_as_served(graphs: object) -> bool:
     return (
         isinstance(graphs, InMemoryDataset)
         and graphs.transform is None
-        and all(
-            getattr(type(graphs), name) is getattr(InMemoryDataset, name) for name in ("get", "__getitem__")
-        )
+        and _reads_as_stock(graphs)
         and isinstance(graphs._data, Data)
         and graphs.slices is not None
     )
@@ -70,10 +68,24 @@ def with_stored_attribute(
     return result
 
 
-def in_memory(graphs: Iterable[Data]) -> InMemoryDataset:
-    graphs = list(graphs)
-    if not graphs:
+def in_memory(
+    graphs: Iterable[Data], transform: Callable[[Data], Data] = lambda data: data
+) -> InMemoryDataset:
+    """The graphs as served and then transformed, in a data set of their own class where that is possible."""
+    items = [graphs] if isinstance(graphs, Data | HeteroData) else graphs
+    served = [
+        transform(data)
+        for item in items
+        for data in (item.to_data_list() if isinstance(item, Batch) else [item])
+    ]
+    if not served:
         raise InputError("the data set is empty")
-    dataset = InMemoryDataset(log=False)
-    dataset._data, dataset.slices = InMemoryDataset.collate(graphs)
+    dataset: InMemoryDataset = copy.copy(graphs) if _reads_as_stock(graphs) else InMemoryDataset(log=False)
+    dataset.transform = dataset._indices = dataset._data_list = None
+    dataset._data, dataset.slices = InMemoryDataset.collate(served)
     return dataset
+
+
+def _reads_as_stock(graphs: object) -> bool:
+    methods = ("get", "len", "__getitem__")
+    return all(getattr(type(graphs), name, None) is getattr(InMemoryDataset, name) for name in methods)

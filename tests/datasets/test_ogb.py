@@ -57,6 +57,8 @@ def test_scores_come_from_ogb_without_importing_it(data_folder):
     guesses = torch.rand(len(dataset), 1)
     assert dataset.evaluate(dataset.y, guesses) == pytest.approx(roc_auc_score(dataset.y, guesses))
     assert "ogb" not in sys.modules
+    with pytest.raises(InputError, match="NaN"):
+        dataset.evaluate(dataset.y, guesses.bfloat16() * torch.nan)
     with pytest.raises(InputError, match="cannot score"):
         dataset.evaluate(torch.ones(5, 1), guesses[:5])
 

@@ -165,3 +165,30 @@ def test_cuda_equals_cpu(case):
 def test_bad_input_names_its_cause(bond_graphs, change, cause):
     with pytest.raises(InputError, match=cause):
         fitted(bond_graphs)(bond_graphs[0].clone().update(change(bond_graphs[0])))
+
+
+def test_a_new_smiles_gives_what_ogbs_graph_gives(esol):
+    chosen = [
+        graph for index, graph in enumerate(esol) if index < 40 or "/" in graph.smiles or "#" in graph.smiles
+    ]
+    model = fitted(chosen)
+    rebuilt = [bond_graph(graph.smiles) for graph in chosen]
+    torch.testing.assert_close(model(Batch.from_data_list(rebuilt)), model(Batch.from_data_list(chosen)))
+
+
+def test_state_does_not_load_under_another_cutoff_or_table(structures):
+    with pytest.raises(InputError, match="cutoff and spherical"):
+        PairGNN(2, 16, 2, cutoff=3.0, spherical=False).load_state_dict(
+            fitted(structures, cutoff=4.0).state_dict()
+        )
+
+
+def test_a_gradient_in_the_positions_is_whole_or_refused(structures):
+    model, water = fitted(structures, cutoff=4.0), structures[1].clone()
+    water.pos.requires_grad_()
+    with pytest.raises(InputError, match="AddAtomScalars after"):
+        model(water)
+    (gradient,) = torch.autograd.grad(model(add_scalars(water)).sum(), water.pos)
+    step = 0.01 * gradient / gradient.norm()
+    ahead, behind = (model(add_scalars(Data(z=water.z, pos=water.pos + s))).sum() for s in (step, -step))
+    assert ((ahead - behind) / 0.02).item() == pytest.approx(gradient.norm().item(), rel=0.02)

@@ -20,7 +20,7 @@ def test_first_and_second_derivatives():
         torch.randint(4, (2, 5)),
     )
     assert torch.autograd.gradcheck(pair_sum, inputs)
-    assert torch.autograd.gradgradcheck(pair_sum, inputs)
+    assert torch.autograd.gradgradcheck(pair_sum, inputs, check_batched_grad=True)
 
 
 @pytest.mark.parametrize("bad", [-1, 3])

@@ -16,8 +16,10 @@ DISTRIBUTIONS = {
     "lognormal": lambda random, size: random.lognormal(0, 8, size),
     "cauchy": lambda random, size: random.standard_cauchy(size),
     "crowded at zero": lambda random, size: random.gamma(0.15, size=size),
-    "crowded at one": lambda random, size: random.beta(5, 0.5, size),
+    "crowded at one": lambda random, size: random.beta(5, 0.3, size),
     "far from zero": lambda random, size: 300 + 0.1 * random.exponential(size=size),
+    "skewed and offset": lambda random, size: 100 + random.lognormal(0, 3, size),
+    "crowded and offset": lambda random, size: 1 + random.gamma(0.3, size=size),
     "two modes": lambda random, size: random.normal(size=size) + 1000 * (random.random(size) < 0.2),
 }
 
@@ -242,3 +244,13 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, graphsym; graphsym.PairFeatures(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numba", "rdkit", "ogb", "dgl", "torch_geometric"} & set(loaded.split())
+
+
+def test_lists_arrays_and_vmap_give_what_tensors_give():
+    times = 1.7e9 + 1000 * torch.rand(2, 100, dtype=torch.float64)
+    pairs = PairFeatures().fit(*times)
+    expected = pairs(*times)
+    assert torch.equal(pairs(*times.tolist()), expected)
+    assert torch.equal(pairs(*times.numpy()[:, ::-1]), expected.flip(0))
+    assert torch.equal(pairs.edges(list(times), torch.arange(100).expand(2, -1)), expected)
+    torch.testing.assert_close(torch.func.vmap(pairs)(*times.view(2, 4, 25)).flatten(0, 1), expected)

@@ -102,3 +102,13 @@ def test_a_batch_equals_its_graphs(source):
 def test_bad_input_names_its_cause(graph, cause):
     with pytest.raises(InputError, match=cause):
         AddAtomScalars()(graph)
+
+
+@pytest.mark.parametrize("smiles", ["CC(=O)[O-]", "[Fe+2].[Fe+3].CO", "C[C@H](N)c1ccccc1[N+](=O)[O-]"])
+def test_charged_atoms_and_chirality_follow_the_atom_order(smiles):
+    graph = from_smiles(smiles)
+    expected, order = AddAtomScalars()(graph), torch.arange(graph.num_nodes).roll(1)
+    result = AddAtomScalars()(renumbered(graph, order))
+    torch.testing.assert_close(result.atom_scalars, expected.atom_scalars[order])
+    assert torch.equal(result.cip_label, expected.cip_label[order])
+    assert result.cip_label.any() == ("@" in smiles)

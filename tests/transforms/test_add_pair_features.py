@@ -160,3 +160,30 @@ def test_bad_input_names_its_cause(graphs, options, changes, cause):
 def test_it_never_fits_by_itself(graphs):
     with pytest.raises(NotFittedError):
         AddPairFeatures()(graphs[0])
+
+
+def test_one_call_reads_only_the_graphs_given_in_any_form(graphs, transform):
+    expected = torch.cat([transform(graph).edge_pair for graph in graphs[:5]])
+    graphs[5].x[:] = torch.nan
+    for form in (in_memory(graphs)[:5], DataLoader(graphs[:5], 2), Batch.from_data_list(graphs[:5])):
+        result = transform.apply_to(form)
+        assert len(result) == 5
+        assert torch.equal(result.edge_pair, expected)
+
+
+def test_one_call_keeps_the_data_sets_class(esol):
+    subset = esol[:20]
+    subset.transform = AddSelfLoops("edge_attr", 0)
+    result = AddPairFeatures("atom_scalars").fit(subset).apply_to(subset)
+    assert result.get_idx_split().keys() == {"train", "valid", "test"}
+    assert result[3].edge_pair.shape[0] == result[3].num_edges == subset[3].num_edges
+    assert "edge_pair" not in subset[3]
+
+
+def test_a_fit_of_other_columns_and_a_circular_fit_are_refused(graphs):
+    with pytest.raises(InputError, match=r"columns \[0\], not \[1\]"):
+        AddPairFeatures(columns=1).load_state_dict(AddPairFeatures(columns=0).fit(graphs).state_dict())
+    dataset = in_memory(graphs)
+    dataset.transform = AddPairFeatures()
+    with pytest.raises(InputError, match="fit first, then set"):
+        dataset.transform.fit(dataset)

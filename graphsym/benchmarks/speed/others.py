@@ -95,7 +95,7 @@ def _data_sets(settings: Settings) -> Iterator[Row]:
         yield Row("load again", name, once(load, 0.05))
 
     dataset = OGBMolecules("molhiv", settings.data)
-    yield _alone("AddAtomScalars", "one molecule", partial(AddAtomScalars(), dataset[0]))
+    yield _alone("AddAtomScalars", "one molecule", partial(AddAtomScalars().forward, dataset[0]))
     for copies in (1, 10):
         many = dataset[torch.arange(copies * len(dataset)) % len(dataset)]
         yield _alone(
