@@ -19,11 +19,16 @@ from numba.extending import intrinsic
 T = TypeVar("T")
 
 
-def kernel(function: Callable[..., T]) -> Callable[..., T]:
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+def kernel(function: Callable[..., T], **options: bool) -> Callable[..., T]:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so compile in every process
         compiled.enable_caching()
     return compiled
+
+
+def inner_kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """A kernel that allocates nothing, and so counts no references: threads would fight over the counts."""
+    return kernel(function, _nrt=False)
 
 
 @intrinsic

@@ -32,6 +32,11 @@ def suits_kernel(*tensors: Tensor) -> bool:
     return all(map(_is_on_cpu, tensors))
 
 
+def gradient_needs_torch(upstream: Tensor) -> bool:
+    """Whether a backward pass is itself differentiated, or batched, so that no kernel can stand in for it."""
+    return torch.is_grad_enabled() or not torch._C._has_storage(upstream)
+
+
 def check_edge_index(edge_index: Tensor) -> None:
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
         raise InputError("edge_index must be a dense tensor of shape [2, edges]")

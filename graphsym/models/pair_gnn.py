@@ -131,13 +131,17 @@ class PairGNN(FittedModule):
     def forward(self, data: Any) -> Tensor:
         self._check_fitted()
         molecules = self._as_batch(data)
-        h = self.elements(molecules.z) * self.element_scale
+        scalars = self._scalars(molecules)
+        table = (
+            self.elements.table() if isinstance(self.elements, SphericalEmbedding) else self.elements.weight
+        )
+        h = (table * self.element_scale).index_select(0, molecules.z)
         if self.read_codes is not None:
             h = h + self.read_codes(_multi_hot(molecules.need("atom_codes"), ATOM_CODE_SIZES, h.dtype))
         if self.read_scalars is not None:
             mean, deviation = self.scalar_moments
             # The logarithmic tail keeps a rare metal's values from swamping everything else.
-            h = h + self.read_scalars(((self._scalars(molecules) - mean) / deviation).to(h.dtype).asinh())
+            h = h + self.read_scalars(((scalars - mean) / deviation).to(h.dtype).asinh())
 
         pairs, envelope = self._pairs(molecules), None
         if self.cutoff is None:
@@ -147,7 +151,7 @@ class PairGNN(FittedModule):
                 distances(molecules.need("pos"), pairs).to(h.dtype), self.cutoff
             )
         if self.pairs is not None:
-            features = self.pairs.edges(self._scalars(molecules), pairs)
+            features = self.pairs.edges(scalars, pairs)
             edge_inputs = torch.cat([features.to(h.dtype), edge_inputs], dim=1)
         edges = self.activation(self.read_edges(edge_inputs))
         if envelope is not None:
@@ -182,9 +186,9 @@ class PairGNN(FittedModule):
         self, molecules: Iterable[Any], statistics: "_AtomStatistics"
     ) -> Iterator[tuple[Tensor, Tensor]]:
         for batch in map(self._as_batch, molecules):
-            scalars = None if self.pairs is None and self.read_scalars is None else self._scalars(batch)
+            scalars = self._scalars(batch)
             statistics.add(batch.z, scalars)
-            if self.pairs is not None and scalars is not None:
+            if self.pairs is not None:
                 first, second = self._pairs(batch)
                 yield scalars.index_select(0, first), scalars.index_select(0, second)
 
@@ -201,6 +205,8 @@ class PairGNN(FittedModule):
         return neighbour_pairs(molecules.need("pos"), molecules.batch, self.cutoff)
 
     def _scalars(self, molecules: MoleculeBatch) -> Tensor:
+        if self.pairs is None and self.read_scalars is None:  # nothing reads them, so none are needed
+            return molecules.z.new_zeros(molecules.z.shape[0], self.num_scalars)
         scalars, shape = molecules.need("scalars"), (molecules.z.shape[0], self.num_scalars)
         if scalars.shape != shape:
             raise InputError(
@@ -245,11 +251,10 @@ class _AtomStatistics:
         self.counts = torch.zeros(NUM_ELEMENTS, dtype=torch.long)
         self.sums = torch.zeros(2, columns, dtype=torch.float64)
 
-    def add(self, z: Tensor, scalars: Tensor | None) -> None:
+    def add(self, z: Tensor, scalars: Tensor) -> None:
         self.counts += z.cpu().bincount(minlength=NUM_ELEMENTS)
-        if scalars is not None:
-            values = scalars.detach().cpu().double()
-            self.sums += torch.stack([values.sum(0), values.square().sum(0)])
+        values = scalars.detach().cpu().double()
+        self.sums += torch.stack([values.sum(0), values.square().sum(0)])
 
     def mean_and_deviation(self) -> Tensor:
         mean, mean_square = self.sums / self.counts.sum()

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from graphsym.errors import InputError
 from graphsym.kernels import run_in_slices
-from graphsym.pairs import kernels
+from graphsym.pairs import gradient_kernels, kernels
 from graphsym.pairs.plain import Formula, plain_features
 from graphsym.pairs.squash import SQUASHES
 from graphsym.pairs.tile import TILE
+from graphsym.tensors import gradient_needs_torch
 
-_GRAIN = 400_000  # output values: less work than this does not pay for waking a thread
-_SQUASH_COST = 12  # of one scalar, in output values
+_GRAIN = 120_000  # output values: less work than this does not pay for waking a thread
+_SQUASH_COST, _GRADIENT_COST = 12, 2  # of one scalar and of one gradient, in output values
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
 
 
@@ -46,29 +47,32 @@ class _Evaluation:
     def features(self) -> Tensor:
         # NumPy asks for huge pages, which halves the cost of first touching a large output.
         out = np.empty((-(-self.size // TILE) * TILE, self.columns * max(self.width, TILE)), self.dtype)
-        self._run(kernels.features, out)
+        self._run(kernels.features, 1, out)
         if self.width < TILE:
             out = out.reshape(len(out), self.columns, TILE)[..., : self.width].copy()
             out = out.reshape(len(out), self.columns * self.width)
         return torch.from_numpy(out[: self.size])
 
     def gradients(self, upstream: Tensor) -> tuple[Tensor, Tensor]:
-        per_pair = np.empty((2, self.size, self.columns), self.dtype)
-        self._run(kernels.gradients, np.ascontiguousarray(upstream.numpy(), self.dtype), per_pair)
-        d_u, d_v = per_pair
-        if len(self.index):
-            d_u, d_v = np.zeros_like(self.u), np.zeros_like(self.v)
-            kernels.add_rows(per_pair[0], self.index[0], d_u)
-            kernels.add_rows(per_pair[1], self.index[1], d_v)
-        d_u *= self.u_slopes
-        d_v *= self.v_slopes
-        return torch.from_numpy(d_u), torch.from_numpy(d_v)
-
-    def _run(self, kernel: Any, *arrays: np.ndarray) -> None:
-        blocks, grain = (
-            -(-self.size // kernels.BLOCK),
-            1 + _GRAIN // (kernels.BLOCK * self.columns * self.width),
+        per_pair = np.empty((2, self.columns, self.size), self.dtype)
+        self._run(
+            gradient_kernels.gradients,
+            _GRADIENT_COST,
+            np.ascontiguousarray(upstream.numpy(), self.dtype),
+            per_pair,
         )
+        sides = []
+        for side, slopes in enumerate((self.u_slopes, self.v_slopes)):
+            total = per_pair[side].T
+            if len(self.index):
+                total = np.zeros_like(slopes)
+                gradient_kernels.add_to_nodes(per_pair[side], self.index[side], total)
+            sides.append(torch.from_numpy(total * slopes))
+        return sides[0], sides[1]
+
+    def _run(self, kernel: Any, cost: int, *arrays: np.ndarray) -> None:
+        grain = 1 + _GRAIN // (cost * kernels.BLOCK * self.columns * self.width)
+        blocks = -(-self.size // kernels.BLOCK)
         _check(run_in_slices(kernel, blocks, grain, self.u, self.v, self.index, *self.formula, *arrays))
 
     def _squash(
@@ -102,8 +106,7 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor | None, None]:
         first, second, edge_index, *_ = ctx.saved_tensors
-        # A higher derivative, or a batch of them, needs torch's own operations.
-        if torch.is_grad_enabled() or not torch._C._has_storage(upstream):
+        if gradient_needs_torch(upstream):
             _, pull_back, *_ = torch.func.vjp(
                 lambda a, b: plain_features(ctx.formula, a, b, edge_index),
                 first.double(),

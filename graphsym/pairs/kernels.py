@@ -1,4 +1,4 @@
-"""The CPU kernels: squash, basis and whitening over blocks of pairs, and their derivative.
+"""The CPU kernels: squash, basis and whitening over blocks of pairs.
 
 Within a block the pairs are the innermost axis, so that every loop vectorises. Each kernel works on a range
 of blocks or rows, and returns an index into `PROBLEMS`.
@@ -8,16 +8,16 @@ import math
 
 import numpy as np
 
-from graphsym.kernels import kernel, multiply_add
+from graphsym.kernels import inner_kernel, kernel, multiply_add
 from graphsym.pairs.squash import NOT_FINITE, OUTSIDE_TRIANGLE, SQUASHES, TRIANGLE_TOLERANCE
 from graphsym.pairs.tile import TILE, multiply_tile
 from graphsym.tensors import OUT_OF_RANGE
 
 BLOCK = 128
 PROBLEMS = (None, NOT_FINITE, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
-_OK, _NOT_FINITE, _OUT_OF_RANGE, _OUTSIDE_TRIANGLE = range(len(PROBLEMS))
-_QUANTILE, _SIGMOID, _NONE = range(len(SQUASHES))
-_U, _V, _S, _Q = range(4)
+OK, _NOT_FINITE, BAD_INDEX, _OUTSIDE_TRIANGLE = range(len(PROBLEMS))
+_QUANTILE, _SIGMOID, NONE = range(len(SQUASHES))
+U, V, S, Q = range(4)
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(15, -1, -1))
 
 
@@ -55,10 +55,10 @@ def squash_rows(
             if len(slopes):
                 for i in range(size):
                     slopes[first + i, column] = slope[i]
-    return _OK
+    return OK
 
 
-@kernel
+@inner_kernel
 def _exp(x: float) -> float:
     """`exp(x / 64)^64` by Taylor's series, to 1e-14 within the clamp. Unlike libm's, it vectorises."""
     small, total = min(max(x, -40.0), 40.0) / 64, 0.0
@@ -69,7 +69,7 @@ def _exp(x: float) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _interpolate(
     knots: np.ndarray, levels: np.ndarray, x: np.ndarray, slope: np.ndarray, size: int, left: np.ndarray
 ) -> None:
@@ -119,83 +119,19 @@ def features(
     ends, point = np.empty((2, BLOCK), np.uint64), np.zeros((4, BLOCK), out.dtype)
     p = np.empty((channels, BLOCK), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-        size = _find_ends(index, first, len(u), len(v), ends)
+        size = find_ends(index, first, len(u), len(v), ends)
         if size < 0:
-            return _OUT_OF_RANGE
+            return BAD_INDEX
         for column in range(columns):
-            if not _find_points(u, v, ends, column, size, kind, point):
+            if not find_points(u, v, ends, column, size, kind, point):
                 return _OUTSIDE_TRIANGLE
-            _basis(steps, point, size, p)
-            for end in range(width, 0, -TILE):  # the first tile may overlap the second
-                j = column * width + max(end - TILE, 0)
-                terms = min(max(end, TILE) + first_channel, channels)  # the rest of a triangular row is zero
-                for i in range(0, size, TILE):
-                    multiply_tile((p, 0, i), (weights, 0, j), (out, first + i, j), terms)
-    return _OK
+            basis(steps, point, size, p)
+            _whiten(p, size, weights, column * width, width, first_channel, out, first)
+    return OK
 
 
-@kernel
-def gradients(
-    start: int,
-    stop: int,
-    u: np.ndarray,
-    v: np.ndarray,
-    index: np.ndarray,
-    kind: int,
-    steps: np.ndarray,
-    whitening: np.ndarray,
-    first_channel: int,
-    upstream: np.ndarray,
-    out: np.ndarray,
-) -> int:
-    """From the gradient of `features`, that of each pair's `u` and `v`, as `[2, pairs, columns]`."""
-    real = out.dtype.type
-    columns, channels = whitening.shape[:2]
-    width, padded = channels - first_channel, -(-channels // TILE) * TILE
-    weights = np.zeros((width, columns * padded), out.dtype)
-    for column in range(columns):
-        for j in range(width):
-            for k in range(channels):
-                weights[j, column * padded + k] = whitening[column, first_channel + j, k]
-    ends, point = np.empty((2, BLOCK), np.uint64), np.zeros((4, BLOCK), out.dtype)
-    p, d_point = np.empty((channels, BLOCK), out.dtype), np.empty((4, BLOCK), out.dtype)
-    d_phi, d_p = np.zeros((width, BLOCK), out.dtype), np.empty((padded, BLOCK), out.dtype)
-    for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-        size = _find_ends(index, first, len(u), len(v), ends)
-        if size < 0:
-            return _OUT_OF_RANGE
-        rows, d_u, d_v = upstream[first:], out[0, first:], out[1, first:]
-        for column in range(columns):
-            _find_points(u, v, ends, column, size, kind, point)
-            _basis(steps, point, size, p)
-            for j in range(width):
-                source = np.uint64(column * width + j)
-                for i in range(size):
-                    d_phi[j, i] = rows[i, source]
-            for k in range(0, padded, TILE):
-                j = max(k - first_channel, 0)
-                for i in range(0, size, TILE):
-                    multiply_tile((weights, j, column * padded + k), (d_phi, j, i), (d_p, k, i), width - j)
-            _basis_backwards(steps, point, size, p, d_p, d_point)
-            for i in range(size):
-                d_m, d_r = d_point[_S, i], d_point[_Q, i]
-                if kind != _NONE:
-                    m, r = point[_U, i] + point[_V, i], point[_U, i] * point[_V, i]
-                    d_m, d_r = d_m - d_r * r * real(0.5), d_r * (real(1) + (r - m) * real(0.5)) - d_m
-                d_u[i, column], d_v[i, column] = d_m + d_r * point[_V, i], d_m + d_r * point[_U, i]
-    return _OK
-
-
-@kernel
-def add_rows(rows: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    """`out[index] += rows`, for an index that another kernel has checked."""
-    for i in range(len(index)):
-        for column in range(rows.shape[1]):
-            out[np.uint64(index[i]), column] += rows[i, column]
-
-
-@kernel
-def _find_ends(index: np.ndarray, first: int, sources: int, targets: int, ends: np.ndarray) -> int:
+@inner_kernel
+def find_ends(index: np.ndarray, first: int, sources: int, targets: int, ends: np.ndarray) -> int:
     """Fill in a block's endpoints and return their number, or -1. Without rows, `index` pairs row by row."""
     size = min(BLOCK, (index.shape[1] if len(index) else sources) - first)
     is_inside = True
@@ -206,30 +142,30 @@ def _find_ends(index: np.ndarray, first: int, sources: int, targets: int, ends: 
     return size if is_inside else -1
 
 
-@kernel
-def _find_points(
+@inner_kernel
+def find_points(
     u: np.ndarray, v: np.ndarray, ends: np.ndarray, column: int, size: int, kind: int, point: np.ndarray
 ) -> bool:
     """Fill in `u`, `v`, `s` and `q` for a block, and say whether all its points lie in the triangle."""
     real, at = point.dtype.type, np.uint64(column)
     for i in range(size):
-        point[_U, i], point[_V, i] = u[ends[0, i], at], v[ends[1, i], at]
-    if kind != _NONE:
+        point[U, i], point[V, i] = u[ends[0, i], at], v[ends[1, i], at]
+    if kind != NONE:
         for i in range(size):
-            m, r = point[_U, i] + point[_V, i], point[_U, i] * point[_V, i]
-            point[_S, i], point[_Q, i] = m - r, r * (real(1) - m * real(0.5) + r * real(0.25))
+            m, r = point[U, i] + point[V, i], point[U, i] * point[V, i]
+            point[S, i], point[Q, i] = m - r, r * (real(1) - m * real(0.5) + r * real(0.25))
         return True
     is_inside = True
     for i in range(size):
-        x, y = point[_U, i], point[_V, i]
-        point[_S, i], point[_Q, i] = x + y, x * y
+        x, y = point[U, i], point[V, i]
+        point[S, i], point[Q, i] = x + y, x * y
         is_inside &= (min(x, y) >= -TRIANGLE_TOLERANCE) & (x + y <= 1 + TRIANGLE_TOLERANCE)
     return is_inside
 
 
-@kernel
-def _basis(steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray) -> None:
-    real, s, q = p.dtype.type, point[_S], point[_Q]
+@inner_kernel
+def basis(steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray) -> None:
+    real, s, q = p.dtype.type, point[S], point[Q]
     size = -(-size // 32) * 32  # whole vectors: spare lanes cost less than a scalar remainder
     for i in range(size):
         p[0, i] = 1
@@ -246,34 +182,19 @@ def _basis(steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray) -> No
                 new[i] = multiply_add(multiply_add(slope, s[i], offset), last[i], carry * before[i])
 
 
-@kernel
-def _basis_backwards(
-    steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray, d_p: np.ndarray, d_point: np.ndarray
+@inner_kernel
+def _whiten(
+    p: np.ndarray,
+    size: int,
+    weights: np.ndarray,
+    offset: int,
+    width: int,
+    first_channel: int,
+    out: np.ndarray,
+    row: int,
 ) -> None:
-    """The recurrence in reverse. Each loop writes one row, or it would not vectorise."""
-    real, s, q, d_s, d_q = p.dtype.type, point[_S], point[_Q], d_point[_S], d_point[_Q]
-    for i in range(size):
-        d_s[i] = d_q[i] = 0
-    for j in range(len(steps) - 1, -1, -1):
-        # Indexed by `j + 1`, the rows would have a negative stride, which stops LLVM vectorising.
-        new, last, before = d_p[int(steps[j, 6])], p[int(steps[j, 1])], p[int(steps[j, 2])]
-        d_last, d_before = d_p[int(steps[j, 1])], d_p[int(steps[j, 2])]
-        slope, offset, carry = real(steps[j, 3]), real(steps[j, 4]), real(steps[j, 5])
-        if steps[j, 0]:
-            for i in range(size):
-                d_q[i] += new[i] * slope * last[i]
-            for i in range(size):
-                d_s[i] += (
-                    new[i] * real(2) * s[i] * (offset * last[i] + real(2) * carry * s[i] * s[i] * before[i])
-                )
-            for i in range(size):
-                d_last[i] += new[i] * (slope * q[i] + offset * s[i] * s[i])
-            for i in range(size):
-                d_before[i] += new[i] * carry * (s[i] * s[i]) * (s[i] * s[i])
-        else:
-            for i in range(size):
-                d_s[i] += new[i] * slope * last[i]
-            for i in range(size):
-                d_last[i] += new[i] * (slope * s[i] + offset)
-            for i in range(size):
-                d_before[i] += new[i] * carry
+    for i in range(0, size, TILE):
+        for end in range(width, 0, -TILE):  # the first tile may overlap the second
+            j = offset + max(end - TILE, 0)
+            terms = min(max(end, TILE) + first_channel, len(p))  # the rest of a triangular row is zero
+            multiply_tile((p, 0, i), (weights, 0, j), (out, row + i, j), terms)
