@@ -197,4 +197,4 @@ def test_python_gives_the_commands_numbers(predict, saved_model, molecules_csv, 
 def test_audit_reads_a_saved_model(run_command, saved_model, tmp_path):
     code, printed, _ = run_command("audit", saved_model, "--out", tmp_path / "audit.png")
     assert code == 0
-    assert "members.1.network.elements.weight" in printed
+    assert "format-1: members.1, " in printed
