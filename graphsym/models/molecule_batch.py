@@ -1,5 +1,6 @@
 """What the molecular network reads."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -121,7 +122,7 @@ def _codes(data: Any, name: str, rows: int, columns: int) -> Tensor:
     return codes
 
 
-def _recoded(name: str, codes: Tensor, tables: dict[int, tuple[int, ...]]) -> Tensor:
+def _recoded(name: str, codes: Tensor, tables: Mapping[int, Sequence[int]]) -> Tensor:
     codes = codes.to(torch.long, copy=True)
     for column, table in tables.items():
         require(
