@@ -72,8 +72,8 @@ class WikiTextStudy:
     def run_all(self, seeds: int) -> list[Result]:
         arms = (FREE, SPHERE, *PENALTIES, AS_PROPOSED, *UNIFORMITIES)
         runs = [self.run(arm, seed) for seed in range(seeds) for arm in arms]
-        fixed_tau = Arm("fixed tau", best_weight(runs))
-        return runs + [self.run(fixed_tau, seed) for seed in range(seeds)]
+        fixed_tau = [Arm("fixed tau", weight) for weight in sorted({best_weight(runs), PENALTIES[-1].weight})]
+        return runs + [self.run(arm, seed) for seed in range(seeds) for arm in fixed_tau]
 
     def run(self, arm: Arm, seed: int) -> Result:
         """Train and measure one arm, unless that is kept. Its table is kept too, under `tables/`."""

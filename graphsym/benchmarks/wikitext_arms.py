@@ -13,9 +13,9 @@ from graphsym.sphere.subsets import SubsetSampler
 from graphsym.sphere.tables import cosines, unit_rows
 from graphsym.training.language import Regulariser
 
-DEFAULT_WEIGHT = 0.06
-PENALTY_WEIGHTS = (1e-4, 1e-3, 1e-2, DEFAULT_WEIGHT)
-UNIFORMITY_WEIGHTS = (0.03, 0.3)
+# The proposal's three weights, and one that cuts the disjoint energy to about a tenth.
+PENALTY_WEIGHTS = (1e-4, 1e-3, 1e-2, 0.06)
+UNIFORMITY_WEIGHTS = (0.05, 0.1)
 EVERY = 2  # a step of this model is so short that penalising each one would add over 5%
 
 
@@ -37,7 +37,7 @@ class Arm:
 
 FREE, SPHERE = Arm("free"), Arm("sphere")
 PENALTIES = tuple(Arm("penalty", weight) for weight in PENALTY_WEIGHTS)
-DEFAULT = Arm("penalty", DEFAULT_WEIGHT)
+DEFAULT = Arm("penalty", 1e-2)
 UNIFORMITIES = tuple(Arm("uniformity", weight) for weight in UNIFORMITY_WEIGHTS)
 # The proposal's largest weight, since its penalty errs on the side of doing nothing.
 AS_PROPOSED = Arm("as proposed", 1e-2)
@@ -77,8 +77,10 @@ def uniformity_loss(seed: int, subset: int = 256, tau: float = 0.2) -> Regularis
 
 
 _LOSSES = {
-    "penalty": lambda seed: _scheduled(CollisionPenalty(every=EVERY, seed=seed)),
-    "fixed tau": lambda seed: _scheduled(CollisionPenalty(final_tau=None, every=EVERY, seed=seed)),
+    "penalty": lambda seed: _scheduled(CollisionPenalty(every=EVERY, sparse=True, seed=seed)),
+    "fixed tau": lambda seed: _scheduled(
+        CollisionPenalty(final_tau=None, every=EVERY, sparse=True, seed=seed)
+    ),
     "as proposed": proposed_penalty,
     "uniformity": uniformity_loss,
 }

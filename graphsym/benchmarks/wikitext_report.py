@@ -56,7 +56,8 @@ def verdict(summary: pd.DataFrame) -> Result:
         "disjoint_ratio": float(ours.disjoint_ratio),
         "perplexity": float(ours.validation),
         "perplexity_allowed": allowed,
-        "proposal_criterion_met": keeps_perplexity and bool(ours.log_energy < summary.log_energy[FREE.name]),
+        "lower_energy_within_spread": keeps_perplexity
+        and bool(ours.log_energy < summary.log_energy[FREE.name]),
         "target_met": keeps_perplexity and bool(ours.disjoint_ratio <= TARGET_ENERGY_RATIO),
         "uniformity_ratio_at_this_perplexity": _uniformity_ratio_at(summary, ours.validation),
     }
@@ -84,7 +85,7 @@ def plot(summary: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 3.3), layout="constrained")
     panels = {
         "validation": "validation perplexity",
-        "overlap": "neighbours shared with the free table",
+        "overlap": "overlap with the free table",
         "probe": "context probe accuracy",
     }
     for axes, (column, title) in zip(figure.subplots(1, 3), panels.items(), strict=True):

@@ -58,6 +58,6 @@ def _print_verdict(verdict: "Result") -> None:
         f"perplexity {verdict['perplexity']:.2f}; the free table's plus its spread is "
         f"{verdict['perplexity_allowed']:.2f}."
     )
-    say(f"Lower energy at no cost in perplexity: {'yes' if verdict['proposal_criterion_met'] else 'no'}.")
+    say(f"Lower energy within that perplexity: {'yes' if verdict['lower_energy_within_spread'] else 'no'}.")
     if (control := verdict["uniformity_ratio_at_this_perplexity"]) is not None:
         say(f"At the same perplexity the uniformity loss has {control:.3g} of the sphere's disjoint energy.")

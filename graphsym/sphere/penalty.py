@@ -33,6 +33,7 @@ class CollisionPenalty(nn.Module):
         mined: How many of those are near neighbours of the others. By default one in 16.
         pool: The number of random rows among which neighbours are sought. By default `4 * subset`.
         every: In training mode, return `every` times the penalty on every such call and zero on the rest.
+        sparse: Give the table a sparse gradient, as `nn.Embedding` can. Added to a dense one it is dense.
         seed: Seeds the subsets. No global generator is used.
     """
 
@@ -46,6 +47,7 @@ class CollisionPenalty(nn.Module):
         mined: int | None = None,
         pool: int | None = None,
         every: int = 1,
+        sparse: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -57,7 +59,7 @@ class CollisionPenalty(nn.Module):
         self.threshold = None if threshold is None else _threshold_pair(threshold)
         mined, pool = subset // 16 if mined is None else mined, 4 * subset if pool is None else pool
         self.sampler = SubsetSampler(subset, mined, pool)
-        self.every, self.seed = every, seed
+        self.every, self.sparse, self.seed = every, sparse, seed
         self.calls, self.progress = 0, 0.0
         self._last_rows: tuple[int, Tensor, Tensor] | None = None
 
@@ -83,7 +85,7 @@ class CollisionPenalty(nn.Module):
             return table.new_zeros((), dtype=result_dtype(table), requires_grad=table.requires_grad)
         in_use = None if rows is None else self._distinct(rows, len(table))
         index = self.sampler.draw(table, in_use, np.random.default_rng([self.seed, call]))
-        chosen = table.index_select(0, index)
+        chosen = nn.functional.embedding(index, table, sparse=self.sparse)
         if chosen.is_cpu:  # elsewhere the check would stall the device on every step
             check_finite(chosen)
         if len(chosen) < 2:
@@ -115,7 +117,7 @@ class CollisionPenalty(nn.Module):
         return (
             f"tau={self.initial_tau}, final_tau={self.final_tau}, threshold={self.threshold}, "
             f"subset={self.sampler.size}, mined={self.sampler.mined}, pool={self.sampler.pool}, "
-            f"every={self.every}, seed={self.seed}"
+            f"every={self.every}, sparse={self.sparse}, seed={self.seed}"
         )
 
 

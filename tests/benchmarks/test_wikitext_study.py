@@ -25,8 +25,8 @@ def study_with(default_perplexity, default_ratio):
     return [
         *runs_of("free", 0, [99, 100, 101], 0.8),
         *runs_of("sphere", 0, [100], 1),
-        *runs_of("penalty", 0.001, [99], 0.9),
-        *runs_of("penalty", 0.01, [100.5], 0.5),
+        *runs_of("penalty", 0.0001, [99], 0.9),
+        *runs_of("penalty", 0.001, [100.5], 0.5),
         *runs_of("penalty", DEFAULT.weight, [default_perplexity], default_ratio),
         *runs_of("uniformity", 1, [102], 0.01),
     ]
@@ -37,8 +37,8 @@ def study_with(default_perplexity, default_ratio):
     [
         (101, 0.09, True, True, DEFAULT.weight, 0.1),
         (101, 0.2, True, False, DEFAULT.weight, 0.1),
-        (101, 0.85, False, False, 0.01, 0.1),
-        (103, 0.09, False, False, 0.01, None),
+        (101, 0.85, False, False, 0.001, 0.1),
+        (103, 0.09, False, False, 0.001, None),
     ],
 )
 def test_the_verdict_weighs_energy_against_the_free_tables_spread(
@@ -46,7 +46,7 @@ def test_the_verdict_weighs_energy_against_the_free_tables_spread(
 ):
     runs = study_with(perplexity, ratio)
     found = verdict(summarise(runs))
-    assert (found["proposal_criterion_met"], found["target_met"], best_weight(runs)) == (
+    assert (found["lower_energy_within_spread"], found["target_met"], best_weight(runs)) == (
         criterion,
         target,
         best,

@@ -131,6 +131,16 @@ def test_work_does_not_grow_with_the_vocabulary():
     assert made[0] == made[1] > 0
 
 
+def test_a_sparse_gradient_equals_the_dense_one():
+    table = (torch.randn(500, 8) + 1).requires_grad_()
+    dense, sparse = (
+        torch.autograd.grad(CollisionPenalty(sparse=kind)(table), table)[0] for kind in (False, True)
+    )
+    assert sparse.is_sparse
+    assert dense.any()
+    assert sparse.to_dense().equal(dense)
+
+
 def test_every_kth_call_carries_the_weight_of_those_skipped():
     table, penalty = torch.randn(10, 4, requires_grad=True), CollisionPenalty(threshold=9, every=3)
     once = CollisionPenalty(threshold=9)(table).item()
