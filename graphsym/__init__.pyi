@@ -11,4 +11,9 @@ from .pairs.features import PairFeatures as PairFeatures
 from .sphere.collisions import nearest_collisions as nearest_collisions
 from .sphere.embedding import SphericalEmbedding as SphericalEmbedding
 from .sphere.energy import log_additive_energy as log_additive_energy
+from .sphere.energy import log_energy_parts as log_energy_parts
+from .sphere.measurements import energy_summary as energy_summary
+from .sphere.measurements import grid_energy as grid_energy
+from .sphere.measurements import neighbour_overlap as neighbour_overlap
+from .sphere.measurements import sampled_log_energy as sampled_log_energy
 from .sphere.penalty import CollisionPenalty as CollisionPenalty
