@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 T = TypeVar("T")
 
 
-def kernel(function: Callable[..., T], **options: bool) -> Callable[..., T]:
+def kernel(function: Callable[..., T], **options: object) -> Callable[..., T]:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so compile in every process
         compiled.enable_caching()

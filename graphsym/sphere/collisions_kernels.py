@@ -8,8 +8,11 @@ The scans append to `rows` and `scores` what lies below `bound`, and return earl
 so that the caller can tighten the bound. They are serial: a parallel Numba kernel kills forked workers.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
+
+from graphsym.kernels import kernel
 
 INDEX_BITS = 14
 CODE_BITS = 64 - 2 * INDEX_BITS
@@ -24,7 +27,7 @@ _FIXED_POINT = np.float32(2**22)
 _STEPS_TO_OPEN_A_ROW = 16
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _squared_distance_if_wanted(
     squared: np.ndarray, a: int, b: int, c: int, d: int, max_squared_ratio: float, noise: float
 ) -> float:
@@ -37,7 +40,7 @@ def _squared_distance_if_wanted(
     return score
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _fill_leans(squared: np.ndarray, a: int, c: int, leans: np.ndarray) -> float:
     """Set `leans[x] = D_cx - D_ax`, and return a tight upper bound on it among the other rows."""
     from_a, from_c = squared[a], squared[c]
@@ -52,7 +55,7 @@ def _fill_leans(squared: np.ndarray, a: int, c: int, leans: np.ndarray) -> float
     return (largest + 1) / float(_FIXED_POINT)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _rows_within(shortest: np.ndarray, leans: np.ndarray, slack: float, out: np.ndarray) -> np.ndarray:
     """The rows with `shortest + leans < slack`, listed without a branch."""
     count = np.uint64(0)
@@ -62,7 +65,7 @@ def _rows_within(shortest: np.ndarray, leans: np.ndarray, slack: float, out: np.
     return out[:count]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def scan_offsets(
     squared: np.ndarray,
     anchors: np.ndarray,
@@ -119,7 +122,7 @@ def scan_offsets(
     return len(anchors), found
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def hash_pair_sums(projections: np.ndarray, keys: np.ndarray) -> None:
     """Give each pair i < j a key: the signs of `projections[:, i] + projections[:, j]`, then i, then j."""
     count = projections.shape[1]
@@ -142,7 +145,7 @@ def hash_pair_sums(projections: np.ndarray, keys: np.ndarray) -> None:
         filled += partners
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@partial(kernel, fastmath={"reassoc"})
 def scan_buckets(
     squared: np.ndarray,
     sketch: np.ndarray,
