@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from rdkit import Chem
 
+from graphsym.chemistry.elements import from_ogb_code
 from graphsym.chemistry.molecule import molecule_arrays, parse_leniently, with_electronegativity
 from graphsym.errors import InputError
 
@@ -36,7 +37,7 @@ def aligned_attributes(
     own_states = own.atom_codes[:, _CHARGE_AND_HYDROGENS].astype(np.int64)
     bonds, own_bonds = _bond_set(edges), _bond_set(own.bonds.T)
     if z is not None and not np.array_equal(np.sort(z), np.sort(own.z)):
-        z = (z + 1) % 119
+        z = from_ogb_code(z)
     compared = ((z, own.z), (states, own_states))
     if bonds == own_bonds and all(given is None or np.array_equal(given, ours) for given, ours in compared):
         return own.z, scalars, labels

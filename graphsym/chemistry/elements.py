@@ -1,6 +1,7 @@
 """Properties of the elements, indexed by atomic number. Row 0 is the wildcard atom `*`."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -24,6 +25,11 @@ _PERIODS = """
     0.79 0.90 1.10 1.30 1.50 1.38 1.36 1.28 1.13 1.28 1.30 1.30 1.30 1.30 1.30 1.30 1.30
 """
 ELECTRONEGATIVITY = np.array(_PERIODS.split() + ["1.5"] * 15, dtype=np.float64)
+
+
+def from_ogb_code(code: Any) -> Any:
+    """Atomic numbers from OGB's element codes, which count from hydrogen as 0 and end with `*`."""
+    return (code + 1) % NUM_ELEMENTS
 
 
 @cache

@@ -20,5 +20,4 @@ ResultsFolder = Annotated[
 ]
 Quick = Annotated[bool, typer.Option("--quick", help="A small run of about a minute.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**31, help="The same seed gives the same result.")]
-Seeds = Annotated[int, typer.Option("--seeds", min=1, help="Number of seeds to train with.")]
 Epochs = Annotated[int | None, typer.Option("--epochs", min=1, help="Passes over the training set.")]

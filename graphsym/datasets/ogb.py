@@ -16,6 +16,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from graphsym.chemistry.alignment import molecule_with_atoms
+from graphsym.chemistry.elements import from_ogb_code
 from graphsym.chemistry.molecule import molecule_arrays
 from graphsym.datasets import storage
 from graphsym.datasets.molecule_dataset import MoleculeDataset
@@ -151,7 +152,7 @@ def _build(files: dict[str, Path], smiles: list[str], targets: int) -> storage.A
         if (found := len(smiles if name == "mol" else arrays[name])) != expected:
             raise InputError(f"{files[name]} has {found} rows where the other files imply {expected}")
 
-    z = (arrays["node-feat"][:, 0].astype(np.int64) + 1) % 119  # OGB counts from hydrogen, and ends with `*`
+    z = from_ogb_code(arrays["node-feat"][:, 0].astype(np.int64))
     parts = []
     with progress_bar("featurising", len(smiles)) as advance:
         for first in range(0, len(smiles), _CHUNK):

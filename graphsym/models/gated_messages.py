@@ -10,7 +10,7 @@ from graphsym.models.layer_inputs import NodeTensors, both_sides, check_node_fea
 from graphsym.pairs.features import PairFeatures
 
 # Whitening gives rough channels as much variance as smooth ones, so they start with little say.
-_PAIR_INIT_SCALE = 0.1
+PAIR_INIT_SCALE = 0.1
 
 
 class GatedMessages(nn.Module):
@@ -51,7 +51,7 @@ class GatedMessages(nn.Module):
             if isinstance(layer, nn.Linear):
                 layer.reset_parameters()
         with torch.no_grad():
-            self.gate_input.weight[:, : self.pair_channels] *= _PAIR_INIT_SCALE
+            self.gate_input.weight[:, : self.pair_channels] *= PAIR_INIT_SCALE
 
     def check_nodes(self, senders: Tensor, receivers: Tensor) -> None:
         check_node_features(senders, self.message.in_features)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphsym.chemistry.elements import NUM_ELEMENTS, check_atomic_numbers
+from graphsym.chemistry.elements import check_atomic_numbers, from_ogb_code
 from graphsym.errors import InputError
 from graphsym.tensors import check_edge_index, require, require_in_range
 
@@ -79,9 +79,7 @@ class MoleculeBatch(NamedTuple):
                 _recoded("edge_attr", edge_attr, _PYG_BOND_CODES),
             )
         else:
-            require(
-                (x[:, 0] + 1) % NUM_ELEMENTS == z, "x holds unknown category codes: its elements are not z's"
-            )
+            require(from_ogb_code(x[:, 0]) == z, "x holds unknown category codes: its elements are not z's")
         atom_codes, bond_codes = with_cip_labels(x, data.get("cip_label")), edge_attr[forward]
         for name, codes, sizes in (
             ("x", atom_codes, ATOM_CODE_SIZES),

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from graphsym.chemistry.elements import NUM_ELEMENTS
 from graphsym.chemistry.geometry import distances, neighbour_pairs
 from graphsym.errors import InputError, NotFittedError, check_integer
+from graphsym.models.gated_messages import PAIR_INIT_SCALE
 from graphsym.models.molecule_batch import ATOM_CODE_SIZES, BOND_CODE_SIZES, MoleculeBatch
 from graphsym.models.pair_sum import pair_sum
 from graphsym.pairs.features import PairFeatures
@@ -22,8 +23,6 @@ from graphsym.tensors import require
 
 _RADIAL_FUNCTIONS = 24
 _TYPICAL_ATOMS = 20
-# Whitening gives rough channels as much variance as smooth ones, so they start with little say.
-_PAIR_INIT_SCALE = 0.1
 _PENALTY_EVERY = 16
 
 
@@ -95,7 +94,7 @@ class PairGNN(FittedModule):
         self.activation = nn.ReLU() if cutoff is None else nn.SiLU()
         self.read_edges = nn.Linear(pair_channels + edge_dim, edge_width)
         with torch.no_grad():
-            self.read_edges.weight[:, :pair_channels] *= _PAIR_INIT_SCALE
+            self.read_edges.weight[:, :pair_channels] *= PAIR_INIT_SCALE
             nn.init.normal_(self.read_edges.weight[:, pair_channels:], std=0.5)
         self.blocks = nn.ModuleList(_Block(width, edge_width, self.activation) for _ in range(depth))
         self.atom_output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), self.activation)
