@@ -18,6 +18,8 @@ from numba.extending import intrinsic
 
 T = TypeVar("T")
 
+_SLICES_PER_THREAD = 8
+
 
 def kernel(function: Callable[..., T], **options: object) -> Callable[..., T]:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
@@ -53,10 +55,18 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_in_slices(function: Callable[..., T], size: int, grain: int, *arguments: Any) -> list[T]:
-    """Call `function(start, stop, *arguments)` over `range(size)`, in slices of at least `grain`."""
-    slices = 1 if size < 2 * grain else min(torch.get_num_threads(), size // grain)
-    if slices == 1:
+    """Call `function(start, stop, *arguments)` over `range(size)`, in slices of at least `grain`.
+
+    The results come in any order. Threads take slices as they become free, since one may start late.
+    """
+    threads = 1 if size < 2 * grain else min(torch.get_num_threads(), size // grain)
+    if threads == 1:
         return [function(0, size, *arguments)]
-    first, *others = pairwise(size * i // slices for i in range(slices + 1))
-    futures = [_pool().submit(function, *bounds, *arguments) for bounds in others]
-    return [function(*first, *arguments), *(future.result() for future in futures)]
+    slices = min(threads * _SLICES_PER_THREAD, size // grain)
+    remaining = iter(list(pairwise(size * i // slices for i in range(slices + 1))))
+
+    def work() -> list[T]:
+        return [function(*bounds, *arguments) for bounds in remaining]
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    return work() + [result for helper in helpers if not helper.cancel() for result in helper.result()]

@@ -12,6 +12,10 @@ OUT_OF_RANGE = "edge_index is out of range: it names a node that does not exist"
 _is_on_cpu = attrgetter("is_cpu")
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def require(condition: Tensor, message: str) -> None:
     """Fail unless all of `condition` holds, without stalling a GPU or breaking a compiled graph."""
     if condition.device.type != "cpu" or torch.compiler.is_compiling():

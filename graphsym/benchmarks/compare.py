@@ -4,27 +4,23 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphsym.benchmarks.controls import ARMS, CONTRASTS, Contrast
-from graphsym.benchmarks.paired import PairedGain, paired_gain
+from graphsym.benchmarks.arm_runs import PairedScores, Runner
+from graphsym.benchmarks.controls import Contrast, chosen_arms, contrasts
+from graphsym.benchmarks.paired import PairedGain
 from graphsym.benchmarks.study import Result, Study
 from graphsym.datasets.molecule_file import LabelledMolecules, MoleculeFile, load_molecules
-from graphsym.datasets.problem import PropertyProblem
 from graphsym.errors import InputError, check_integer
 from graphsym.training.loop import History
-from graphsym.training.metrics import HIGHER_IS_BETTER, score
-from graphsym.training.property import train_property_model
-from graphsym.training.recipe import Recipe
+from graphsym.training.metrics import score
 from graphsym.training.train_file import Log, describe, recipe_for
 
 REPORT, NUMBERS = "report.html", "comparison.json"
-RESAMPLES = 300
 _FEWEST_TEST_MOLECULES = 10
 
 
@@ -52,16 +48,21 @@ def compare(
     file: MoleculeFile,
     out: Path | str,
     *,
+    controls: Sequence[str] = (),
     seeds: int = 5,
     epochs: int | None = None,
     split_seed: int = 0,
     overwrite: bool = False,
     log: Log = print,
 ) -> Comparison:
-    """Train every arm on one split, and write the report. Finished runs kept in `out` are not repeated."""
+    """Train the arms on one split, and write the report. Finished runs kept in `out` are not repeated.
+
+    `controls` names further arms to set the pair features against, or is `["all"]`.
+    """
     from graphsym.benchmarks.compare_report import write_report
 
     check_integer("seeds", seeds, 2)
+    compared = contrasts(controls)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise InputError("compare runs in one process; start it without torchrun")
     out = Path(out)
@@ -76,60 +77,29 @@ def compare(
             f"are classes, but the test split has {len(labels)}; try another split"
         )
     describe(data, log)
-    study, recipe, digest = Study(out), recipe_for(problem, epochs), problem.digest()
-    runs: dict[str, list[Result]] = {arm: [] for arm in ARMS}
-    for seed in range(seeds):
-        for arm, options in ARMS.items():
-            own = recipe.with_network(**options)
-            work = partial(_run, problem, own, seed, f"Seed {seed + 1} of {seeds}, {arm}")
-            runs[arm].append(study.run({"data": digest, "seed": seed, "recipe": asdict(own)}, work))
-
-    comparison = summarise(data, runs)
-    gains = {
-        contrast.idea: {**contrast._asdict(), **asdict(gain), "verdict": gain.verdict}
+    study, arms = Study(out), chosen_arms(arm for contrast in compared for arm in contrast[1:])
+    runs = Runner(study, "Training", problem).run_all(arms, recipe_for(problem, epochs), seeds)
+    comparison = summarise(data, runs, compared)
+    gains = [
+        {**contrast._asdict(), **asdict(gain), "verdict": gain.verdict}
         for contrast, gain in comparison.gains.items()
-    }
+    ]
     study.save(Path(NUMBERS).stem, {"metric": comparison.metric, "gains": gains, "test": comparison.scores})
     write_report(out / REPORT, comparison)
     return comparison
 
 
-def summarise(data: LabelledMolecules, runs: Mapping[str, Sequence[Result]]) -> Comparison:
+def summarise(
+    data: LabelledMolecules, runs: Mapping[str, Sequence[Result]], compared: Sequence[Contrast]
+) -> Comparison:
     problem, metric = data.problem, data.problem.metric.upper().replace("_", "-")
-    labels = problem.labels[problem.split["test"]]
-    predictions = {
-        arm: torch.tensor([r["test"] for r in own], dtype=torch.float64) for arm, own in runs.items()
-    }
-    scale = torch.ones(labels.shape[1])
-    if not problem.is_classification and len(scale) > 1:  # or the target with the largest unit would decide
-        scale = torch.from_numpy(np.nanstd(problem.labels[problem.split["train"]].numpy(), axis=0))
+    unit = torch.ones(problem.labels.shape[1])
+    if not problem.is_classification and len(unit) > 1:  # or the target with the largest unit would decide
+        unit = torch.from_numpy(np.nanstd(problem.labels[problem.split["train"]].numpy(), axis=0))
         metric = f"standardised {metric}"
-
-    def scores_on(rows: Tensor) -> dict[str, list[float]]:
-        truth = labels[rows] / scale
-        return {
-            arm: [score(problem.metric, truth, of_seed) for of_seed in own[:, rows] / scale]
-            for arm, own in predictions.items()
-        }
-
-    scores = scores_on(torch.arange(len(labels)))
-    draws = torch.from_numpy(np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels))))
-    resampled, gains = list(map(scores_on, draws)), {}
-    for contrast in CONTRASTS:
-        arm, control = contrast.with_it, contrast.without_it
-        variance = float(
-            np.nanvar([np.mean(draw[arm]) - np.mean(draw[control]) for draw in resampled], ddof=1)
-        )
-        gains[contrast] = paired_gain(
-            scores[arm], scores[control], problem.metric in HIGHER_IS_BETTER, variance
-        )
+    paired = PairedScores(problem, runs, unit)
+    gains = paired.gains((contrast.with_it, contrast.without_it) for contrast in compared)
     histories = {arm: [History(**run["history"]) for run in own] for arm, own in runs.items()}
-    return Comparison(data, metric, scores, histories, predictions, gains)
-
-
-def _run(problem: PropertyProblem, recipe: Recipe, seed: int, label: str) -> Result:
-    model, history = train_property_model(problem, recipe, seed, label)
-    return {
-        "test": model.predict(problem.molecules, problem.split["test"]).tolist(),
-        "history": asdict(history),
-    }
+    return Comparison(
+        data, metric, paired.scores, histories, paired.predictions, dict(zip(compared, gains, strict=True))
+    )

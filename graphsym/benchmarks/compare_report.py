@@ -10,6 +10,9 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from graphsym.benchmarks.controls import ARMS, OURS
+from graphsym.benchmarks.molecules_report import draw_gains
+from graphsym.benchmarks.paired import VERDICT_COLOURS
 from graphsym.files import atomic_path
 from graphsym.training import plots
 from graphsym.training.property import validation_label
@@ -17,13 +20,12 @@ from graphsym.training.property import validation_label
 if TYPE_CHECKING:
     from graphsym.benchmarks.compare import Comparison
 
-_COLOURS = {"helped": "#1a7f37", "hurt": "#c0392b", "no clear difference": "#57606a"}
 _SKIPPED_SHOWN = 100
 
 
 def write_report(path: Path, comparison: "Comparison") -> None:
     data, problem = comparison.data, comparison.data.problem
-    full = comparison.predictions["both"].mean(0).numpy()
+    full = comparison.predictions[OURS].mean(0).numpy()
     held_out = {"test": (problem.labels[problem.split["test"]].numpy(), full)}
     figures = {
         "gains": _gains(comparison),
@@ -35,10 +37,13 @@ def write_report(path: Path, comparison: "Comparison") -> None:
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
         comparison=comparison,
         data=data,
-        seeds=len(comparison.scores["both"]),
-        arms=[(arm, fmean(scores), stdev(scores)) for arm, scores in comparison.scores.items()],
+        seeds=len(comparison.scores[OURS]),
+        arms=[
+            (arm, ARMS[arm].description, fmean(scores), stdev(scores))
+            for arm, scores in comparison.scores.items()
+        ],
         skipped=data.skipped[:_SKIPPED_SHOWN],
-        colours=_COLOURS,
+        colours=VERDICT_COLOURS,
         pictures={name: base64.b64encode(plots.to_png(figure)).decode() for name, figure in figures.items()},
     )
     with atomic_path(path) as scratch:
@@ -46,18 +51,11 @@ def write_report(path: Path, comparison: "Comparison") -> None:
 
 
 def _gains(comparison: "Comparison") -> Figure:
-    figure = Figure(figsize=(9, 2.6), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + 0.35 * len(comparison.gains)), layout="constrained")
     axes = figure.subplots()
-    for row, gain in enumerate(comparison.gains.values()):
-        axes.errorbar(
-            gain.mean, row, xerr=gain.high - gain.mean, fmt="o", capsize=4, color=_COLOURS[gain.verdict]
-        )
-    axes.axvline(0, color="black", linewidth=1)
-    axes.set_yticks(range(len(comparison.gains)), [contrast.idea for contrast in comparison.gains])
-    axes.set(
-        xlabel=f"improvement in test {comparison.metric} (right is better)",
-        ylim=(len(comparison.gains) - 0.5, -0.5),
-    )
+    names = [f"{contrast.idea}, against {contrast.without_it}" for contrast in comparison.gains]
+    draw_gains(axes, dict(enumerate(comparison.gains.values())), names)
+    axes.set_xlabel(f"improvement in test {comparison.metric} (right is better)")
     return figure
 
 
@@ -68,6 +66,7 @@ def _scores(comparison: "Comparison") -> Figure:
     axes.plot(list(comparison.scores), scores, color="lightgrey", linewidth=1, zorder=0)
     for index, of_arm in enumerate(scores):
         axes.scatter(np.full(len(of_arm), index), of_arm, color=f"C{index}")
+    axes.tick_params(axis="x", labelrotation=20)
     better = "higher" if comparison.data.problem.is_classification else "lower"
     axes.set_ylabel(f"test {comparison.metric}\n({better} is better)")
     return figure

@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
-from graphsym.benchmarks.controls import ARMS
+from graphsym.benchmarks.controls import ARMS, OURS
 from graphsym.datasets.chembl_assay import ASSAY, chembl_assay
 from graphsym.files import write_figure
 from graphsym.training.metrics import score
 from graphsym.training.property import train_property_model
 from graphsym.training.recipe import default_recipe
 
-_MODELS = {"without the two ideas": "neither", "with pair features and the sphere": "both"}
+_MODELS = {"without the two ideas": "neither", "with pair features and the sphere": OURS}
 
 
 def run_demo(picture: Path, epochs: int, seed: int) -> dict[str, float]:
@@ -26,7 +26,7 @@ def run_demo(picture: Path, epochs: int, seed: int) -> dict[str, float]:
     curves, *parities = figure.subplots(1, 3)
     for (name, arm), parity, colour in zip(_MODELS.items(), parities, ("C0", "C1"), strict=True):
         model, history = train_property_model(
-            problem, default_recipe(problem, epochs).with_network(**ARMS[arm]), seed, name
+            problem, default_recipe(problem, epochs).with_network(**ARMS[arm].network), seed, name
         )
         predicted = model.predict(problem.molecules, test)
         errors[name] = score("rmse", truth, predicted)

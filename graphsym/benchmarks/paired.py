@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from graphsym.errors import InputError
 
 CONFIDENCE = 0.95
+VERDICT_COLOURS = {"helped": "#1a7f37", "hurt": "#c0392b", "no clear difference": "#57606a"}
 
 
 @dataclass(frozen=True)

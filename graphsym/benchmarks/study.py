@@ -10,8 +10,9 @@ from typing import Any
 
 import cpuinfo
 import torch
+from matplotlib.figure import Figure
 
-from graphsym.files import write_json
+from graphsym.files import write_figure, write_json
 
 Result = dict[str, Any]
 
@@ -38,6 +39,11 @@ class Study:
         """Write `content` to `name`.json, with the versions and hardware that produced it."""
         path = self.out / f"{name}.json"
         write_json(path, {**content, "environment": environment()})
+        return path
+
+    def save_figure(self, name: str, figure: Figure) -> Path:
+        path = self.out / f"{name}.png"
+        write_figure(path, figure)
         return path
 
 

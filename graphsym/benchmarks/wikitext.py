@@ -25,6 +25,7 @@ from graphsym.datasets.wikitext import WikiText2
 from graphsym.files import atomic_path
 from graphsym.models.transformer_lm import TransformerLM
 from graphsym.sphere.measurements import energy_summary, grid_energy, neighbour_overlap, sampled_log_energy
+from graphsym.tensors import best_device
 from graphsym.training.language import LanguageTask, perplexity, smoothed_counts
 from graphsym.training.loop import Schedule, fit
 
@@ -66,7 +67,7 @@ class WikiTextStudy:
         self.train = text.train[: recipe.training_words]
         self.valid, self.test = text.valid[: recipe.scored_words], text.test[: recipe.scored_words]
         self.probe = ContextProbe(text.train, self.words)
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(best_device())
         self.settings = asdict(recipe) | {"text": _digest(text.train, text.valid, text.test)}
 
     def run_all(self, seeds: int) -> list[Result]:

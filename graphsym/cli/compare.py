@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from graphsym.benchmarks.controls import ARMS
 from graphsym.cli import molecule_options as options
 from graphsym.cli.options import Epochs, ResultsFolder, Seed
 from graphsym.terminal import say
@@ -15,6 +16,10 @@ def compare(
     targets: options.Targets,
     more_targets: options.MoreTargets = None,
     out: ResultsFolder = Path("results/compare"),
+    controls: Annotated[
+        list[str] | None,
+        typer.Option("--arm", help=f"A further control: {', '.join(ARMS)}, or all. Repeatable."),
+    ] = None,
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each model.")] = 5,
     epochs: Epochs = None,
     seed: Seed = 0,
@@ -34,7 +39,14 @@ def compare(
     names = [*targets, *(more_targets or [])]
     source = MoleculeFile(file, names, task, split, split_column, smiles_column, sheet, three_d, strict)
     result = work.compare(
-        source, out, seeds=seeds, epochs=epochs, split_seed=seed, overwrite=overwrite, log=say
+        source,
+        out,
+        controls=controls or (),
+        seeds=seeds,
+        epochs=epochs,
+        split_seed=seed,
+        overwrite=overwrite,
+        log=say,
     )
     say("")
     for contrast in result.gains:

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 
 import typer
 
-from graphsym.cli import audit, bench_molecules, bench_speed, bench_wikitext, compare, demo, predict, train
+from graphsym.cli import (
+    audit,
+    bench_molecules,
+    bench_speed,
+    bench_two_body,
+    bench_wikitext,
+    compare,
+    demo,
+    predict,
+    train,
+)
 from graphsym.errors import InputError
 from graphsym.terminal import say
 
@@ -25,6 +35,7 @@ app.command()(predict.predict)
 app.command()(compare.compare)
 app.command()(audit.audit)
 app.add_typer(bench, name="bench")
+bench.command()(bench_two_body.two_body)
 bench.command()(bench_molecules.ogb)
 bench.command()(bench_molecules.qm9)
 bench.command()(bench_wikitext.wikitext)

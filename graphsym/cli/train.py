@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from graphsym.benchmarks.controls import ARMS
+from graphsym.benchmarks.controls import ARMS, OURS, PLAIN_ARMS
 from graphsym.cli import molecule_options as options
 from graphsym.cli.options import Epochs, Seed
 from graphsym.errors import check_choice
@@ -25,15 +25,17 @@ def train(
     sheet: options.Sheet = None,
     three_d: options.ThreeD = False,
     strict: options.Strict = False,
-    ensemble: Annotated[int, typer.Option(min=1, help="Number of models to train and average.")] = 1,
-    arm: Annotated[str, typer.Option(help=f"Which ideas are on: {', '.join(ARMS)}.")] = "both",
+    ensemble: Annotated[
+        int | None, typer.Option(min=1, help="Networks to train and average. Default: 3, or 1 in 3D.")
+    ] = None,
+    arm: Annotated[str, typer.Option(help=f"Which ideas are on: {', '.join(PLAIN_ARMS)}.")] = OURS,
     epochs: Epochs = None,
     seed: Seed = 0,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from an interrupted run.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model on your own molecules."""
-    check_choice("--arm", arm, ARMS)
+    check_choice("--arm", arm, PLAIN_ARMS)
 
     from graphsym import training
     from graphsym.datasets import MoleculeFile
@@ -46,7 +48,7 @@ def train(
         epochs=epochs,
         ensemble=ensemble,
         seed=seed,
-        network=ARMS[arm],
+        network=ARMS[arm].network,
         resume=resume,
         overwrite=overwrite,
         log=say,

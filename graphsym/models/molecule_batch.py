@@ -31,6 +31,7 @@ class MoleculeBatch(NamedTuple):
         bond_codes: `[bonds, 3]`: type, stereo, conjugated.
         pos: `[atoms, 3]`, in angstroms.
         neighbours: `[2, pairs]`, the atoms within the cutoff, if `PairGNN.prepare` has found them.
+        rings: `[bonds]`, the code of each bond's smallest ring, likewise.
     """
 
     size: int
@@ -42,6 +43,7 @@ class MoleculeBatch(NamedTuple):
     bond_codes: Tensor | None = None
     pos: Tensor | None = None
     neighbours: Tensor | None = None
+    rings: Tensor | None = None
 
     def to(self, device: torch.device) -> "MoleculeBatch":
         fields: list[Any] = [v.to(device, non_blocking=True) if isinstance(v, Tensor) else v for v in self]

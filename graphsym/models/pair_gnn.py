@@ -1,8 +1,8 @@
 """The molecular network."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -10,9 +10,18 @@ from torch import Tensor, nn
 
 from graphsym.chemistry.elements import NUM_ELEMENTS
 from graphsym.chemistry.geometry import distances, neighbour_pairs
+from graphsym.chemistry.rings import ring_codes
 from graphsym.errors import InputError, NotFittedError, check_integer
 from graphsym.models.gated_messages import PAIR_INIT_SCALE
-from graphsym.models.molecule_batch import ATOM_CODE_SIZES, BOND_CODE_SIZES, MoleculeBatch
+from graphsym.models.molecule_batch import MoleculeBatch
+from graphsym.models.molecule_inputs import (
+    ATOM_CHANNELS,
+    BOND_CHANNELS,
+    RADIAL_FUNCTIONS,
+    atom_columns,
+    bond_columns,
+    radial_basis,
+)
 from graphsym.models.pair_sum import pair_sum
 from graphsym.pairs.features import PairFeatures
 from graphsym.pairs.fitted import FittedModule
@@ -21,8 +30,9 @@ from graphsym.sphere.embedding import SphericalEmbedding
 from graphsym.sphere.penalty import CollisionPenalty
 from graphsym.tensors import require
 
-_RADIAL_FUNCTIONS = 24
-_TYPICAL_ATOMS = 20
+# Scales chosen on validation data. In 3D, pair features at full strength drown the distance.
+_ELEMENT_SCALE_ON_BONDS = 0.3
+_PAIR_SCALE_IN_3D, _MESSAGE_SCALE_IN_3D = 0.25, 2.5
 _PENALTY_EVERY = 16
 
 
@@ -38,6 +48,7 @@ class PairGNN(FittedModule):
         edge_width: Of the edge embedding, from which each layer computes its gates.
         cutoff: `None` passes messages along bonds. A distance in angstroms passes them between all atoms
             that close, with a radial basis, and reads only elements, scalars and positions.
+        ring_sizes: Tell the atoms and bonds of a bond graph the size of their smallest ring.
         num_scalars: The columns of `atom_scalars`: by default 4 for bond graphs and 3 in 3D.
         node_scalars: Give each atom its own scalars.
         pair_features: Give each edge the pair features of its endpoints' scalars.
@@ -56,10 +67,11 @@ class PairGNN(FittedModule):
         self,
         out_channels: int = 1,
         width: int = 64,
-        depth: int = 3,
+        depth: int = 2,
         *,
         edge_width: int = 32,
         cutoff: float | None = None,
+        ring_sizes: bool = True,
         num_scalars: int | None = None,
         node_scalars: bool = True,
         pair_features: bool = True,
@@ -84,24 +96,28 @@ class PairGNN(FittedModule):
         self.num_scalars = num_scalars or (4 if cutoff is None else 3)
         self.elements = (SphericalEmbedding if spherical else nn.Embedding)(NUM_ELEMENTS, width)
         self.element_scale = math.sqrt(width) if spherical else 1.0  # so that both tables start alike
+        self.element_scale *= _ELEMENT_SCALE_ON_BONDS if cutoff is None else 1.0
+        self.pair_scale = 1.0 if cutoff is None else _PAIR_SCALE_IN_3D
         self.collisions = CollisionPenalty(every=_PENALTY_EVERY) if penalty_weight else None
-        self.read_codes = nn.Linear(sum(ATOM_CODE_SIZES), width, bias=False) if cutoff is None else None
-        self.read_scalars = nn.Linear(self.num_scalars, width, bias=False) if node_scalars else None
+        self.node_scalars, self.ring_sizes = node_scalars, ring_sizes
+        atom_channels = ATOM_CHANNELS * (cutoff is None) + self.num_scalars * node_scalars
+        self.read_atoms = nn.Linear(atom_channels, width, bias=False) if atom_channels else None
         self.pairs = PairFeatures(degree, squash=squash) if pair_features else None
         pair_channels = self.num_scalars * self.pairs.channels_per_column if self.pairs else 0
-        edge_dim = sum(BOND_CODE_SIZES) if cutoff is None else _RADIAL_FUNCTIONS
+        self.edge_channels = BOND_CHANNELS if cutoff is None else RADIAL_FUNCTIONS
         # ReLU is several times cheaper, but a function of positions should be smooth.
         self.activation = nn.ReLU() if cutoff is None else nn.SiLU()
-        self.read_edges = nn.Linear(pair_channels + edge_dim, edge_width)
+        self.read_edges = nn.Linear(pair_channels + self.edge_channels, edge_width)
         with torch.no_grad():
-            self.read_edges.weight[:, :pair_channels] *= PAIR_INIT_SCALE
+            self.read_edges.weight[:, :pair_channels] *= PAIR_INIT_SCALE / self.pair_scale
             nn.init.normal_(self.read_edges.weight[:, pair_channels:], std=0.5)
         self.blocks = nn.ModuleList(_Block(width, edge_width, self.activation) for _ in range(depth))
         self.atom_output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), self.activation)
-        self.head = nn.Sequential(
-            nn.Linear(2 * width, width), self.activation, nn.Linear(width, out_channels)
-        )
-        self.register_settings(cutoff=cutoff or 0, spherical=spherical)
+        self.read_totals = nn.Linear(2 * width, width)
+        # Counts of the atoms' own features reach the head directly, as descriptors would.
+        self.read_counts = nn.Linear(2 * atom_channels, width, bias=False) if cutoff is None else None
+        self.output = nn.Linear(width, out_channels)
+        self.register_settings(cutoff=cutoff or 0, spherical=spherical, ring_sizes=ring_sizes)
         self.register_buffer("seen_elements", torch.empty(0, dtype=torch.long))
         self.register_buffer("scalar_moments", torch.empty(2, 0, dtype=torch.float64))
 
@@ -129,49 +145,32 @@ class PairGNN(FittedModule):
 
     def forward(self, data: Any) -> Tensor:
         self._check_fitted()
-        molecules = self._as_batch(data)
-        scalars = self._scalars(molecules)
+        molecules = self._with_structure(self._as_batch(data))
+        scalars, pairs = self._scalars(molecules), self._pairs(molecules)
         table = (
             self.elements.table() if isinstance(self.elements, SphericalEmbedding) else self.elements.weight
         )
         h = (table * self.element_scale).index_select(0, molecules.z)
-        if self.read_codes is not None:
-            h = h + self.read_codes(_multi_hot(molecules.need("atom_codes"), ATOM_CODE_SIZES, h.dtype))
-        if self.read_scalars is not None:
-            mean, deviation = self.scalar_moments
-            # The logarithmic tail keeps a rare metal's values from swamping everything else.
-            h = h + self.read_scalars(((scalars - mean) / deviation).to(h.dtype).asinh())
+        if self.read_atoms is not None:
+            atoms = self._atom_inputs(molecules, scalars, h.dtype)
+            h = h + self.read_atoms(atoms)
 
-        pairs, envelope = self._pairs(molecules), None
-        if self.cutoff is None:
-            edge_inputs = _multi_hot(molecules.need("bond_codes"), BOND_CODE_SIZES, h.dtype)
-        else:
-            edge_inputs, envelope = _radial_basis(
-                distances(molecules.need("pos"), pairs).to(h.dtype), self.cutoff
-            )
-        if self.pairs is not None:
-            features = self.pairs.edges(scalars, pairs)
-            edge_inputs = torch.cat([features.to(h.dtype), edge_inputs], dim=1)
-        edges = self.activation(self.read_edges(edge_inputs))
-        if envelope is not None:
-            edges = edges * envelope
+        edges = self._edges(molecules, self._pair_inputs(molecules, scalars, pairs), pairs, h.dtype)
         for block in self.blocks:
-            h = block(h, pairs, edges)
+            h = h + block(h, edges, partial(self._sum_messages, pairs=pairs))
 
-        h = self.atom_output(h)
-        total = h.new_zeros(molecules.size, h.shape[1]).index_add(0, molecules.batch, h)
-        atoms = h.new_zeros(molecules.size, 1).index_add(0, molecules.batch, h.new_ones(h.shape[0], 1))
-        return self.head(torch.cat([total / atoms.clamp(min=1), total / _TYPICAL_ATOMS], dim=1))
+        sizes = h.new_zeros(molecules.size).index_add(0, molecules.batch, h.new_ones(h.shape[0]))
+        hidden = self.read_totals(_mean_and_sum(self.atom_output(h), molecules, sizes, 20))
+        if self.read_counts is not None:
+            hidden = hidden + self.read_counts(_mean_and_sum(atoms, molecules, sizes, 10))
+        return self.output(self.activation(hidden))
 
     def prepare(self, data: Any) -> MoleculeBatch:
         """The molecules on the model's device. Given CPU data, a step on the result never waits for a GPU.
 
-        Finding bonds and neighbours gives sizes that depend on the data, so it is done before the move.
+        Finding bonds, rings and neighbours depends on the data's values, so it is done before the move.
         """
-        molecules = self._as_batch(data)
-        if self.cutoff is not None:
-            molecules = molecules._replace(neighbours=self._pairs(molecules))
-        return molecules.to(self.seen_elements.device)
+        return self._with_structure(self._as_batch(data)).to(self.seen_elements.device)
 
     def penalty(self, progress: float = 0.0) -> Tensor:
         """The weighted collision penalty. `progress`, from 0 to 1 over training, anneals its kernel."""
@@ -180,6 +179,44 @@ class PairGNN(FittedModule):
             return self.elements.weight.new_zeros(())
         self.collisions.set_progress(progress)
         return self.penalty_weight * self.collisions(self.elements.weight.index_select(0, self.seen_elements))
+
+    def _atom_inputs(self, molecules: MoleculeBatch, scalars: Tensor, dtype: torch.dtype) -> Tensor:
+        parts = atom_columns(molecules, dtype) if self.cutoff is None else []
+        if self.node_scalars:
+            # The logarithmic tail keeps a rare metal's values from swamping everything else.
+            parts.append(self._standardised(scalars).to(dtype).asinh())
+        return torch.cat(parts, dim=1)
+
+    def _pair_inputs(self, molecules: MoleculeBatch, scalars: Tensor, pairs: Tensor) -> Tensor | None:
+        return None if self.pairs is None else self.pairs.edges(scalars, pairs) * self.pair_scale
+
+    def _edges(
+        self, molecules: MoleculeBatch, features: Tensor | None, pairs: Tensor, dtype: torch.dtype
+    ) -> Tensor:
+        if self.cutoff is None:
+            inputs, envelope = bond_columns(molecules, dtype), None
+        else:
+            inputs, envelope = radial_basis(distances(molecules.need("pos"), pairs).to(dtype), self.cutoff)
+        if features is not None:
+            inputs = torch.cat([features.to(dtype), inputs.expand(*features.shape[:-1], -1)], dim=-1)
+        edges = self.activation(self.read_edges(inputs))
+        return edges if envelope is None else edges * (envelope * _MESSAGE_SCALE_IN_3D)
+
+    def _sum_messages(self, values: Tensor, gates: Tensor, pairs: Tensor) -> Tensor:
+        return pair_sum(values, gates, pairs)
+
+    def _standardised(self, scalars: Tensor) -> Tensor:
+        mean, deviation = self.scalar_moments
+        return (scalars - mean) / deviation
+
+    def _with_structure(self, molecules: MoleculeBatch) -> MoleculeBatch:
+        if self.cutoff is not None:
+            return molecules._replace(neighbours=self._pairs(molecules))
+        if molecules.rings is not None:
+            return molecules
+        bonds = molecules.need("bonds")
+        rings = ring_codes(bonds, len(molecules.z)) if self.ring_sizes else torch.zeros_like(bonds[0])
+        return molecules._replace(rings=rings)
 
     def _endpoints(
         self, molecules: Iterable[Any], statistics: "_AtomStatistics"
@@ -204,7 +241,7 @@ class PairGNN(FittedModule):
         return neighbour_pairs(molecules.need("pos"), molecules.batch, self.cutoff)
 
     def _scalars(self, molecules: MoleculeBatch) -> Tensor:
-        if self.pairs is None and self.read_scalars is None:  # nothing reads them, so none are needed
+        if self.pairs is None and not self.node_scalars:  # nothing reads them, so none are needed
             return molecules.z.new_zeros(molecules.z.shape[0], self.num_scalars)
         scalars, shape = molecules.need("scalars"), (molecules.z.shape[0], self.num_scalars)
         if scalars.shape != shape:
@@ -237,12 +274,10 @@ class _Block(nn.Module):
         self.output = nn.Linear(width, width)
         self.activation = activation
 
-    def forward(self, h: Tensor, pairs: Tensor, edges: Tensor) -> Tensor:
-        # The gate is the same in both directions, so it is computed once for each pair.
-        normed = self.norm(h)
-        return h + self.output(
-            self.activation(self.hidden(normed + pair_sum(normed, self.gate(edges), pairs)))
-        )
+    def forward(self, h: Tensor, edges: Tensor, sum_messages: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """The gate is the same in both directions, so `edges` has one row for each pair."""
+        h = self.norm(h)
+        return self.output(self.activation(self.hidden(h + sum_messages(h, self.gate(edges)))))
 
 
 class _AtomStatistics:
@@ -261,16 +296,6 @@ class _AtomStatistics:
         return torch.stack([mean, torch.where(variance > 1e-12 * (1 + mean_square), variance, 1).sqrt()])
 
 
-def _multi_hot(codes: Tensor, sizes: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """One-hot columns side by side: a matrix product on them is faster than a table for each."""
-    starts = torch.tensor([0, *accumulate(sizes[:-1])]).to(codes.device, non_blocking=True)
-    return codes.new_zeros(codes.shape[0], sum(sizes), dtype=dtype).scatter_(1, codes + starts, 1)
-
-
-def _radial_basis(lengths: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
-    """Gaussians of each length, and an envelope that takes messages smoothly to zero at the cutoff."""
-    fraction = lengths.unsqueeze(1) / cutoff
-    centres = torch.arange(_RADIAL_FUNCTIONS, device=lengths.device)
-    # Without the clamp the far tails are denormal numbers, which slow every product that they enter.
-    gaussians = (fraction * (_RADIAL_FUNCTIONS - 1) - centres).square().clamp(max=40).mul(-0.5).exp()
-    return gaussians, (torch.cos(math.pi * fraction) + 1) / 2
+def _mean_and_sum(values: Tensor, molecules: MoleculeBatch, sizes: Tensor, typical_sum: float) -> Tensor:
+    total = values.new_zeros(molecules.size, values.shape[1]).index_add(0, molecules.batch, values)
+    return torch.cat([total / sizes.clamp(min=1).unsqueeze(1), total / typical_sum], dim=1)

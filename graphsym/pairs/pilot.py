@@ -75,8 +75,9 @@ def draw_counted(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) 
         if pairs and a.shape[1] != pairs[0].shape[2]:
             raise InputError(f"the pilot changes from {pairs[0].shape[2]} to {a.shape[1]} columns")
         count += len(a)
+        held_as = torch.float32 if a.dtype == b.dtype == torch.float32 else torch.float64
         for start in range(0, len(a), size):
-            piece = np.stack([side[start : start + size].double().numpy(force=True) for side in (a, b)])
+            piece = np.stack([side[start : start + size].to(held_as).numpy(force=True) for side in (a, b)])
             if not np.isfinite(piece).all():
                 raise InputError(f"the pilot's {NOT_FINITE}")
             new_keys = random.random((piece.shape[1],))
@@ -90,7 +91,7 @@ def draw_counted(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) 
                 held, largest_key = size, keys[0].max()
     if not held:
         return torch.empty(2, 0, 0, dtype=torch.float64), 0
-    return torch.from_numpy(_smallest(keys, pairs, size)[1][0]), count
+    return torch.from_numpy(_smallest(keys, pairs, size)[1][0]).double(), count
 
 
 def _smallest(

@@ -1,10 +1,11 @@
 """The training loop that every task shares."""
 
 import copy
+import itertools
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from graphsym.errors import InputError, check_integer
+from graphsym.errors import InputError, check_choice, check_integer
 from graphsym.terminal import progress_bar
 from graphsym.training import ranks
 from graphsym.training.checkpoint import State, read_checkpoint, write_checkpoint
-from graphsym.training.optimiser import AdamW
+from graphsym.training.optimiser import AdamW, Soap
 
 
 class Task(nn.Module, ABC):
@@ -42,16 +43,24 @@ class Task(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW with a linear warm-up, then cosine decay to zero. Only matrices have weight decay."""
+    """A linear warm-up, then cosine decay to zero. Only matrices have weight decay.
+
+    With `seconds`, training in one process lasts that long, and an epoch is an equal share of the time.
+    """
 
     epochs: int
     learning_rate: float = 3e-3
     weight_decay: float = 0.01
     warmup: float = 0.1
-    max_gradient_norm: float = 1.0
+    max_gradient_norm: float | None = 1.0
+    optimiser: str = "adamw"
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         check_integer("epochs", self.epochs, 1)
+        check_choice("optimiser", self.optimiser, ("adamw", "soap"))
+        if self.seconds is not None and not 0 < self.seconds < math.inf:
+            raise InputError(f"the time for training must be positive, not {self.seconds} seconds")
 
     def rate_at(self, progress: float) -> float:
         if progress < self.warmup:
@@ -66,6 +75,7 @@ class History:
     train_loss: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
     seconds: float = 0.0
+    steps: int = 0
 
     @property
     def best_epoch(self) -> int:
@@ -73,40 +83,49 @@ class History:
         return min(reversed(range(len(self.validation))), key=self.validation.__getitem__)
 
 
-def fit(task: Task, schedule: Schedule, label: str | None = None, checkpoint: Path | None = None) -> History:
+def fit(
+    task: Task,
+    schedule: Schedule,
+    label: str | None = None,
+    checkpoint: Path | None = None,
+    on_step: Callable[[float], None] | None = None,
+) -> History:
     """Train `task`, and leave it in eval mode with the weights of its best validation epoch.
 
     A `label` names the progress bar; without one nothing is shown. A `checkpoint` file is written after every
     epoch, and if it exists training goes on from it. In a process group, the ranks average their gradients.
+    `on_step` is told the fraction of training that is done.
     """
     parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
-    optimiser = AdamW(parameters, schedule.weight_decay)
+    limits = schedule.weight_decay, schedule.max_gradient_norm
+    optimiser = Soap(task, *limits) if schedule.optimiser == "soap" else AdamW(parameters, *limits)
     history, best_state = History(), State()
     if checkpoint is not None and checkpoint.exists():
         history, best_state = _restore(checkpoint, task, optimiser)
     task.zero_grad()
     shared = DistributedDataParallel(task, broadcast_buffers=False) if ranks.is_shared() else task
-    steps, done = schedule.epochs * task.steps_per_epoch, len(history.validation)
-    with progress_bar(label if ranks.rank() == 0 else None, steps) as advance:
-        advance(done * task.steps_per_epoch)
-        for epoch in range(done, schedule.epochs):
+    with progress_bar(label if ranks.rank() == 0 else None, 1) as advance:
+        for epoch in range(len(history.validation), schedule.epochs):
             started = time.perf_counter()
             task.train()
-            total_loss = parameters[0].new_zeros(())
-            for step, batch in enumerate(task.batches(epoch), start=epoch * task.steps_per_epoch):
-                progress = (step + 0.5) / steps
+            total_loss, steps = parameters[0].new_zeros(()), 0
+            for batch, fraction in _batches(task, schedule, epoch):
+                progress = (epoch + fraction) / schedule.epochs
                 loss = shared(batch, progress)
                 loss.backward()
-                nn.utils.clip_grad_norm_(parameters, schedule.max_gradient_norm, foreach=True)
                 optimiser.step(schedule.rate_at(progress))
                 total_loss += loss.detach()
-                advance()
+                steps += 1
+                advance(0, completed=progress)
+                if on_step is not None:
+                    on_step(progress)
             if not ranks.summed(total_loss).isfinite():
                 raise InputError(f"training diverged in epoch {epoch + 1}; lower the learning rate")
             task.eval()
             with torch.no_grad():
                 history.validation.append(task.validate())
-            history.train_loss.append(total_loss.item() / task.steps_per_epoch / ranks.count())
+            history.train_loss.append(total_loss.item() / steps / ranks.count())
+            history.steps += steps
             history.seconds += time.perf_counter() - started
             if history.best_epoch == epoch:
                 best_state = copy.deepcopy(task.state_dict())
@@ -121,7 +140,21 @@ def fit(task: Task, schedule: Schedule, label: str | None = None, checkpoint: Pa
     return history
 
 
-def _restore(checkpoint: Path, task: Task, optimiser: AdamW) -> tuple[History, State]:
+def _batches(task: Task, schedule: Schedule, epoch: int) -> Iterator[tuple[Any, float]]:
+    """An epoch's batches, each with the fraction of the epoch that is done."""
+    if schedule.seconds is None:
+        for step, batch in enumerate(task.batches(epoch)):
+            yield batch, (step + 0.5) / task.steps_per_epoch
+        return
+    started, fraction = time.perf_counter(), 0.0
+    for batch in itertools.chain.from_iterable(map(task.batches, itertools.count(epoch, schedule.epochs))):
+        yield batch, fraction
+        fraction = (time.perf_counter() - started) * schedule.epochs / schedule.seconds
+        if fraction >= 1:
+            return
+
+
+def _restore(checkpoint: Path, task: Task, optimiser: AdamW | Soap) -> tuple[History, State]:
     states, history = read_checkpoint(checkpoint)
     task.load_state_dict(states["task"])
     for name, tensor in optimiser.state.items():

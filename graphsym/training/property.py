@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,66 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from graphsym.datasets.packed import PackedMolecules
 from graphsym.datasets.problem import PropertyProblem
 from graphsym.models.molecule_batch import MoleculeBatch
 from graphsym.models.pair_gnn import PairGNN
-from graphsym.pairs.fitted import FittedModule
-from graphsym.pairs.squash import location_and_scale
+from graphsym.tensors import best_device
 from graphsym.training import ranks
 from graphsym.training.loop import History, Task, fit
 from graphsym.training.metrics import HIGHER_IS_BETTER, score
+from graphsym.training.property_model import NetworkClass, PropertyModel
 from graphsym.training.recipe import Recipe
-
-
-class PropertyModel(FittedModule):
-    """A `PairGNN` whose outputs are standardised labels, or for classification logits."""
-
-    label_moments: Tensor
-
-    def __init__(self, targets: int, is_classification: bool, **network: Any) -> None:
-        super().__init__()
-        self.is_classification = is_classification
-        self.network = PairGNN(targets, **network)
-        self.register_buffer(
-            "label_moments", torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, targets)
-        )
-
-    @property
-    def device(self) -> torch.device:
-        return self.label_moments.device
-
-    def fit_to(self, problem: PropertyProblem) -> None:
-        """Fit everything but the weights, on the training molecules only."""
-        train = problem.split["train"]
-        self.network.fit(problem.molecules.batches(train, 1024))
-        if not self.is_classification:
-            columns = problem.labels[train].double().numpy().T
-            moments = np.hstack([location_and_scale(column[~np.isnan(column)]) for column in columns])
-            self.label_moments.copy_(torch.from_numpy(moments))
-
-    @torch.no_grad()
-    def outputs(self, molecules: PackedMolecules, chosen: Tensor) -> Tensor:
-        return torch.cat([self.network(self.network.prepare(batch)) for batch in molecules.batches(chosen)])
-
-    def shared_outputs(self, molecules: PackedMolecules, chosen: Tensor) -> Tensor:
-        """The same on every rank, each of which computes its own share of the rows."""
-        outputs = torch.zeros(len(chosen), self.label_moments.shape[1], device=self.device)
-        if len(chosen[ranks.share()]):
-            outputs[ranks.share()] = self.outputs(molecules, chosen[ranks.share()])
-        return ranks.summed(outputs)
-
-    def predict(self, molecules: PackedMolecules, chosen: Tensor) -> Tensor:
-        """Float64 `[chosen, targets]` on the CPU: values in the labels' units, or probabilities."""
-        return self.to_predictions(self.outputs(molecules, chosen))
-
-    def to_predictions(self, outputs: Tensor) -> Tensor:
-        (mean, deviation), outputs = self.label_moments.cpu(), outputs.cpu().double()
-        return outputs.sigmoid() if self.is_classification else outputs * deviation + mean
-
-    def to_outputs(self, labels: Tensor) -> Tensor:
-        mean, deviation = self.label_moments.cpu()
-        return ((labels - mean) / deviation).float()
 
 
 class PropertyTask(Task):
@@ -77,7 +25,7 @@ class PropertyTask(Task):
         super().__init__()
         self.model, self.problem, self.seed = model, problem, seed
         self.batch_size = batch_size
-        self.targets = model.to_outputs(problem.labels)
+        self.targets = problem.labels.double()
 
     @property
     def steps_per_epoch(self) -> int:
@@ -99,23 +47,23 @@ class PropertyTask(Task):
 
     def forward(self, batch: tuple[MoleculeBatch, Tensor, float], progress: float) -> Tensor:
         molecules, targets, weight = batch
-        network = self.model.network
-        return weight * self._total_loss(network(molecules), targets) + network.penalty(progress)
+        loss = weight * self._total_loss(self.model(molecules), targets)
+        return loss.float() + self.model.network.penalty(progress)
 
     def validate(self) -> float:
         valid, metric = self.problem.split["valid"], self.problem.metric
-        outputs, targets = self.model.shared_outputs(self.problem.molecules, valid).cpu(), self.targets[valid]
-        if not self.problem.is_classification and targets.shape[1] > 1:
-            return score(
-                metric, targets, outputs
-            )  # standardised, or the target with the largest unit decides
-        value = score(metric, self.problem.labels[valid], self.model.to_predictions(outputs))
+        outputs = self.model.shared_outputs(self.problem.molecules, valid)
+        targets = self.targets[valid].to(outputs.device)
+        # Several targets are standardised, or the one with the largest unit would decide.
+        unit = self.model.label_moments[1] if targets.shape[1] > 1 else 1
+        value = score(metric, targets / unit, outputs / unit)
         if math.isnan(value):  # only one class to rank
             return self._total_loss(outputs, targets).item() / max(1, _count_known(targets))
         return 1 - value if metric in HIGHER_IS_BETTER else value
 
     def _total_loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        losses = _LOSSES[self.problem.metric](outputs, targets.nan_to_num(), reduction="none")
+        unit = self.model.label_moments[1]
+        losses = _LOSSES[self.problem.metric](outputs / unit, targets.nan_to_num() / unit, reduction="none")
         return (losses * ~targets.isnan()).sum()
 
 
@@ -141,21 +89,29 @@ _LOSSES: dict[str, Any] = {
 }
 
 
+def new_task(
+    problem: PropertyProblem, recipe: Recipe, seed: int, network_class: NetworkClass = PairGNN
+) -> PropertyTask:
+    """An untrained model, on the GPU if there is one."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = PropertyModel(
+            problem.labels.shape[1], problem.is_classification, network_class, **recipe.network
+        )
+    model.fit_to(problem)
+    return PropertyTask(model.to(best_device()), problem, recipe.batch_size, seed)
+
+
 def train_property_model(
     problem: PropertyProblem,
     recipe: Recipe,
     seed: int = 0,
     label: str | None = None,
-    checkpoint: Path | None = None,
+    network_class: NetworkClass = PairGNN,
 ) -> tuple[PropertyModel, History]:
-    """Train on the GPU if there is one, and keep the epoch with the best validation score."""
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        model = PropertyModel(problem.labels.shape[1], problem.is_classification, **recipe.network)
-        model.fit_to(problem)
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
-        task = PropertyTask(model, problem, recipe.batch_size, seed)
-        return model, fit(task, recipe.schedule, label, checkpoint)
+    """One network, at the epoch with the best validation score."""
+    task = new_task(problem, recipe, seed, network_class)
+    return task.model, fit(task, recipe.schedule, label)
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -20,8 +20,9 @@ from graphsym.datasets.packed import PackedMolecules
 from graphsym.errors import InputError
 from graphsym.files import write_json
 from graphsym.models.pair_gnn import PairGNN
+from graphsym.tensors import best_device
 from graphsym.training.checkpoint import to_safetensors, write_durably
-from graphsym.training.property import PropertyModel
+from graphsym.training.property_model import PropertyModel
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
@@ -73,11 +74,11 @@ class SavedModel:
         )
         if len(readable):
             molecules = PackedMolecules.from_graphs([chunk.arrays])
-            batches = list(molecules.batches(torch.arange(len(readable)), _MOLECULES_AT_ONCE))
+            sliced = molecules.batches(torch.arange(len(readable)), _MOLECULES_AT_ONCE)
+            batches = list(map(self.members[0].network.prepare, sliced))
             with torch.no_grad():
                 for own, member in zip(values, self.members, strict=True):
-                    outputs = [member.network(member.network.prepare(batch)) for batch in batches]
-                    own[readable] = member.to_predictions(torch.cat(outputs))
+                    own[readable] = member.to_predictions(torch.cat(list(map(member, batches))))
             for index, warning in self.unseen_element_warnings(molecules):
                 errors[readable[index]] = warning
         return combine(values, errors)
@@ -122,7 +123,7 @@ class SavedModel:
             raise InputError(
                 f"the model in {folder} does not fit this graphsym's network: {error}"
             ) from error
-        ensemble.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        ensemble.to(best_device()).eval()
         return cls(targets, members, network, description["training"])
 
 

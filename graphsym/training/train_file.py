@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,17 +19,17 @@ from graphsym.errors import check_integer
 from graphsym.files import write_json
 from graphsym.training import plots, ranks, run_folder
 from graphsym.training.checkpoint import write_durably
+from graphsym.training.ensemble import train_ensemble
 from graphsym.training.loop import History
 from graphsym.training.metrics import score
 from graphsym.training.predict_file import prediction_cells, prediction_columns
-from graphsym.training.property import train_property_model, validation_label
+from graphsym.training.property import validation_label
 from graphsym.training.recipe import Recipe, default_recipe
 from graphsym.training.run_folder import RunFolder
 from graphsym.training.saved_model import DESCRIPTION, WEIGHTS, SavedModel, combine
 
 Log = Callable[[str], None]
 MAX_ENSEMBLE = 100
-_SEED_STRIDE = 1_000_003  # so that the ensembles of nearby seeds share no member
 
 
 class TrainingResult(NamedTuple):
@@ -42,7 +42,7 @@ def train(
     out: Path | str,
     *,
     epochs: int | None = None,
-    ensemble: int = 1,
+    ensemble: int | None = None,
     seed: int = 0,
     network: Mapping[str, Any] | None = None,
     resume: bool = False,
@@ -52,13 +52,14 @@ def train(
     """Train `ensemble` models on `file` and save them in the folder `out`.
 
     Args:
-        epochs: By default they depend on the number of molecules.
+        epochs, ensemble: By default those of the recipe, which depends on the number of molecules.
         seed: Of the split, the first weights and the order of batches.
         network: Arguments of `PairGNN`, in place of the defaults.
         resume: Go on from the checkpoints that an interrupted run left in `out`.
         log: Is told, before training, what was read and what was skipped.
     """
-    check_integer("ensemble", ensemble, 1, MAX_ENSEMBLE)
+    if ensemble is not None:
+        check_integer("ensemble", ensemble, 1, MAX_ENSEMBLE)
     check_integer("seed", seed, 0, 2**31)
     folder = RunFolder(Path(out), resume, overwrite)
     folder.check(Path(file.path))
@@ -66,22 +67,14 @@ def train(
         is_first = ranks.rank() == 0
         data = load_molecules(file, seed)
         problem, recipe = data.problem, recipe_for(data.problem, epochs).with_network(**(network or {}))
-        settings = {"data": problem.digest(), "targets": data.targets, "seed": seed, "ensemble": ensemble}
-        settings |= asdict(recipe)
+        recipe = replace(recipe, ensemble=ensemble or recipe.ensemble)
+        settings = {"data": problem.digest(), "targets": data.targets, "seed": seed} | asdict(recipe)
         if finished := folder.finished_model(settings):
             return TrainingResult(finished, json.loads((folder.path / run_folder.METRICS).read_bytes()))
         folder.begin(settings)
         if is_first:
             describe(data, log, folder.path / run_folder.SKIPPED)
-        members, histories = [], []
-        for index in range(ensemble):
-            label = f"Model {index + 1} of {ensemble}" if ensemble > 1 else "Training"
-            member_seed = (seed + index * _SEED_STRIDE) % 2**32
-            member, history = train_property_model(
-                problem, recipe, member_seed, label, folder.checkpoint(index)
-            )
-            members.append(member)
-            histories.append(history)
+        members, histories = train_ensemble(problem, recipe, seed, folder.checkpoint)
         model = SavedModel(data.targets, members, recipe.network, settings)
         held_out = {
             split: torch.stack([m.to_predictions(m.shared_outputs(problem.molecules, rows)) for m in members])

@@ -10,7 +10,6 @@ from torch_geometric.transforms import BaseTransform
 
 from graphsym.errors import InputError
 from graphsym.pairs.attribute import AttributePairs, EdgeType, EndValues
-from graphsym.tensors import check_edge_index
 from graphsym.transforms import collated
 
 Graph = TypeVar("Graph", Data, HeteroData)
@@ -109,8 +108,7 @@ class AddPairFeatures(AttributePairs, BaseTransform):
         return self.node_attrs[0] == self.node_attrs[1] and collated.is_stored_as_served(graphs)
 
     def _stored(self, dataset: InMemoryDataset, graphs: Tensor | Sequence[int]) -> tuple[EndValues, Tensor]:
-        [(_, store, values)] = self._relations(dataset._data)
-        check_edge_index(store["edge_index"])
+        [(_, _, values)] = self._relations(dataset._data)
         chosen = torch.as_tensor(graphs, dtype=torch.long) % dataset.len()
         return values, collated.stored_edges(dataset, self.node_attrs[0], chosen)
 

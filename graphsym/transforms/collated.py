@@ -3,11 +3,15 @@
 import copy
 from collections.abc import Callable, Hashable, Iterable
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
 from graphsym.errors import InputError
-from graphsym.tensors import expand_ranges, require_in_range
+from graphsym.kernels import inner_kernel
+from graphsym.pairs.pilot import as_edge_index
+from graphsym.tensors import OUT_OF_RANGE
 
 
 def check_attribute_name(name: str) -> None:
@@ -51,11 +55,30 @@ def is_stored_as_served(graphs: object) -> bool:
 
 def stored_edges(dataset: InMemoryDataset, node_attr: str, graphs: Tensor) -> Tensor:
     """The edges of the stored `graphs`, numbering nodes as rows of the stored `node_attr`."""
-    node_slices, edge_slices = dataset.slices[node_attr], dataset.slices["edge_index"]
-    positions, owner = expand_ranges(edge_slices[graphs], edge_slices.diff()[graphs])
-    local = dataset._data.edge_index.gather(1, positions.expand(2, -1))
-    require_in_range(local, node_slices.diff()[graphs].index_select(0, owner))
-    return local + node_slices[graphs].index_select(0, owner)
+    stored, chosen = as_edge_index(dataset._data.edge_index), graphs.numpy()
+    node_slices, edge_slices = (dataset.slices[name].cpu().numpy() for name in (node_attr, "edge_index"))
+    edges = np.empty((2, np.diff(edge_slices)[chosen].sum()), np.int64)
+    if edge_slices[-1] != stored.shape[1]:
+        raise InputError("the data set's slices do not fit its stored edge_index")
+    if not _renumber(stored.cpu().numpy(), node_slices, edge_slices, chosen, edges):
+        raise InputError(OUT_OF_RANGE)
+    return torch.from_numpy(edges).to(stored.device)
+
+
+@inner_kernel
+def _renumber(
+    stored: np.ndarray, node_slices: np.ndarray, edge_slices: np.ndarray, graphs: np.ndarray, out: np.ndarray
+) -> bool:
+    is_inside = True
+    for side in range(2):
+        filled = 0
+        for graph in graphs:
+            first, nodes = node_slices[graph], node_slices[graph + 1] - node_slices[graph]
+            for node in stored[side, edge_slices[graph] : edge_slices[graph + 1]]:
+                is_inside &= 0 <= node < nodes
+                out[side, filled] = first + node
+                filled += 1
+    return is_inside
 
 
 def with_stored_attribute(

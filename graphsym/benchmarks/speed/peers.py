@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GINEConv, global_mean_pool
 from torch_geometric.transforms import BaseTransform
 
-from graphsym.chemistry.geometry import distances, neighbour_pairs
+from graphsym.benchmarks.pair_inputs import monomials
 
 _OGB_ATOM_CODES = (119, 5, 12, 12, 10, 6, 6, 2, 2)
 _OGB_BOND_CODES = (5, 6, 2)
@@ -21,8 +21,8 @@ class WhitenedMonomials:
     def __init__(self, a: Tensor, b: Tensor, degree: int) -> None:
         self.degree = degree
         self.std, self.mean = torch.std_mean(torch.cat([a, b]), dim=0, correction=0)
-        monomials = self._monomials(self._squash(a).double(), self._squash(b).double())
-        gram, identity = monomials @ monomials.mT / len(a), torch.eye(monomials.shape[1]).double()
+        terms = self._monomials(self._squash(a).double(), self._squash(b).double())
+        gram, identity = terms @ terms.mT / len(a), torch.eye(terms.shape[1]).double()
         factor = torch.linalg.cholesky(gram + 1e-13 * identity)
         self.weights = (
             torch.linalg.solve_triangular(factor, identity, upper=False)[:, 1:].mT.to(a.dtype).contiguous()
@@ -31,8 +31,8 @@ class WhitenedMonomials:
     def edges(self, values: Tensor, edge_index: Tensor) -> Tensor:
         u = self._squash(values)
         ends = edge_index.unsqueeze(1).expand(2, u.shape[0], -1)
-        monomials = self._monomials(u.gather(1, ends[0]), u.gather(1, ends[1]))
-        return (monomials.mT @ self.weights).transpose(0, 1).flatten(1)
+        terms = self._monomials(u.gather(1, ends[0]), u.gather(1, ends[1]))
+        return (terms.mT @ self.weights).transpose(0, 1).flatten(1)
 
     def _squash(self, values: Tensor) -> Tensor:
         return torch.sigmoid((values - self.mean) / self.std).T.contiguous()
@@ -40,12 +40,7 @@ class WhitenedMonomials:
     def _monomials(self, u: Tensor, v: Tensor) -> Tensor:
         m, r = u + v, u * v
         s, q = m - r, r * (1 - m / 2 + r / 4)
-        terms = {(0, 0): torch.ones_like(s)}
-        for total in range(1, self.degree + 1):
-            for k in range(total // 2 + 1):
-                n = total - 2 * k
-                terms[n, k] = terms[n - 1, k] * s if n else terms[0, k - 1] * q
-        return torch.stack(list(terms.values()), dim=1)
+        return torch.stack(monomials(s, q, self.degree), dim=1)
 
 
 class AddMonomials(BaseTransform):
@@ -103,9 +98,3 @@ class _SummedEmbeddings(nn.Module):
     def forward(self, codes: Tensor) -> Tensor:
         first, *others = (table(column) for table, column in zip(self.tables, codes.T, strict=True))
         return sum(others, first)
-
-
-def radius_edges(pos: Tensor, batch: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
-    """For PyG's SchNet, whose own neighbour search needs a compiled extra."""
-    pairs = neighbour_pairs(pos, batch, cutoff)
-    return torch.cat([pairs, pairs.flip(0)], dim=1), distances(pos, pairs).repeat(2)

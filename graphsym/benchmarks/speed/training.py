@@ -12,14 +12,17 @@ from torch_geometric.data import Batch, Dataset
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import SchNet
 
-from graphsym.benchmarks.controls import ARMS
-from graphsym.benchmarks.speed.peers import GIN, radius_edges
+from graphsym.benchmarks.controls import ARMS, OURS
+from graphsym.benchmarks.schnet import radius_edges
+from graphsym.benchmarks.speed.peers import GIN
 from graphsym.benchmarks.speed.race import Job, Row, Settings, race
 from graphsym.datasets.ogb import OGBMolecules
 from graphsym.datasets.problem import PropertyProblem
 from graphsym.datasets.qm9 import QM9
-from graphsym.training.loop import Schedule, fit
-from graphsym.training.property import PropertyModel, PropertyTask
+from graphsym.models.molecule_inputs import RADIAL_FUNCTIONS
+from graphsym.training.loop import fit
+from graphsym.training.property import PropertyTask
+from graphsym.training.property_model import PropertyModel
 from graphsym.training.recipe import default_recipe
 
 _BATCHES = 32
@@ -46,7 +49,9 @@ def rows(settings: Settings) -> Iterator[Row]:
     problem = whole.limited_to(train=recipe.batch_size * batches, valid=1)
     width, depth, cutoff = (recipe.network[name] for name in ("width", "depth", "cutoff"))
     edges = partial(radius_edges, cutoff=cutoff)
-    schnet = SchNet(width, width, depth, num_gaussians=24, cutoff=cutoff, interaction_graph=edges)
+    schnet = SchNet(
+        width, width, depth, num_gaussians=RADIAL_FUNCTIONS, cutoff=cutoff, interaction_graph=edges
+    )
     gap = qm9.target_names.index("gap")
     peer = _peer_epoch(
         schnet,
@@ -62,11 +67,14 @@ def _cost_of_the_ideas(name: str, whole: PropertyProblem, batches: int) -> Row:
     recipe = default_recipe(whole)
     problem = whole.limited_to(train=recipe.batch_size * batches, valid=1)
     costs = race(
-        {arm: _epoch(problem, recipe.network | ARMS[arm], recipe.batch_size) for arm in ("both", "neither")},
+        {
+            arm: _epoch(problem, recipe.network | ARMS[arm].network, recipe.batch_size)
+            for arm in (OURS, "neither")
+        },
         9,
     )
     return Row(
-        "training, both ideas on", _size(name, problem), costs["both"], "both off", costs["neither"], 1 / 1.15
+        "training, both ideas on", _size(name, problem), costs[OURS], "both off", costs["neither"], 1 / 1.15
     )
 
 
@@ -88,7 +96,9 @@ def _size(name: str, problem: PropertyProblem) -> str:
 def _epoch(problem: PropertyProblem, network: dict[str, Any], batch_size: int) -> Job:
     model = PropertyModel(1, problem.is_classification, **network)
     model.fit_to(problem)
-    return partial(fit, PropertyTask(model, problem, batch_size, seed=0), Schedule(1, learning_rate=1e-3))
+    return partial(
+        fit, PropertyTask(model, problem, batch_size, seed=0), default_recipe(problem, epochs=1).schedule
+    )
 
 
 def _peer_epoch(model: nn.Module, loss: Callable[[Batch], Tensor], graphs: Dataset, batch_size: int) -> Job:

@@ -1,0 +1,1 @@
+"""Regression of physical functions of two bodies: the proposal's own first test."""
