@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from graphsym.cli.options import DataFolder, Epochs, Quick, ResultsFolder
-from graphsym.files import write_figure
 from graphsym.terminal import print_table, say
 
 if TYPE_CHECKING:
@@ -48,8 +47,7 @@ def wikitext(
         "step_cost": cost,
         "runs": runs,
     }
-    write_figure(out / "wikitext.png", report.plot(summary))
-    say(f"Saved {study.save('wikitext', results)} and {out / 'wikitext.png'}")
+    say(f"Saved {study.save('wikitext', results)} and {study.save_figure('wikitext', report.plot(summary))}")
 
 
 def _print_verdict(verdict: "Result") -> None:

@@ -1,18 +1,24 @@
 import importlib.util
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from rdkit import Chem
+from sklearn.linear_model import Ridge
 from torch_geometric import datasets
 from torch_geometric.data import Data
+from torch_geometric.nn import SchNet
 
 from graphsym import InputError
+from graphsym.benchmarks.molecules import run_qm9_race
+from graphsym.benchmarks.study import Study
 from graphsym.datasets import QM9
 from graphsym.datasets.qm9 import source_files
+from graphsym.training.property_model import PropertyModel
 from graphsym.transforms import AddAtomScalars
 
 
@@ -54,27 +60,35 @@ def test_bonds_and_scalars_come_from_each_molecules_geometry(qm9):
         )
 
 
-def test_the_benchmark_command(qm9, run_command, tmp_path):
-    code, out, _ = run_command(
-        "bench",
-        "qm9",
-        "--quick",
-        "--train-size",
-        200,
-        "--epochs",
-        1,
-        "--arm",
-        "both",
-        "--target",
-        "U0",
-        "--out",
-        tmp_path,
-    )
-    (run,) = json.loads((tmp_path / "qm9.json").read_text())["runs"]
+def test_the_learning_curve_command(qm9, run_command, tmp_path):
+    options = ("--quick", "--size", 200, "--epochs", 2, "--target", "U0")
+    code, out, _ = run_command("bench", "qm9", *options, "--out", tmp_path)
     assert code == 0
-    assert "QM9 U0 (eV)" in out
-    assert run["train_size"] == 200
-    assert 0 < run["test"] < qm9.y[:, 7].std()
+    assert "U0 (eV), 200 molecules" in out
+    for row in json.loads((tmp_path / "qm9.json").read_text())["rows"]:
+        assert row["train_size"] == 200
+        assert 0 < max(row["test"]) < qm9.y[:, 7].std() / 2
+
+
+def test_the_race_gives_schnet_the_same_time_and_element_terms(qm9, tmp_path):
+    whole = qm9.problem_for("U0").limited_to(train=200, valid=16)
+    problem = replace(whole, split=whole.split | {"test": whole.split["test"][:16]})
+    rows = run_qm9_race(Study(tmp_path), {"U0": problem}, minutes=0.002)
+    assert [row["recipe"]["schedule"]["seconds"] for row in rows] == [0.12] * 4
+    assert rows[1]["parameters"] == sum(weight.numel() for weight in SchNet().parameters())
+    assert all(row["test"][0] < qm9.y[:, 7].std() for row in rows)
+
+
+def test_element_terms_are_a_ridge_fit_to_the_training_molecules(qm9):
+    problem = qm9.problem_for("U0").limited_to(train=500, valid=1)
+    train, elements = problem.split["train"], [1, 6, 7, 8, 9]
+    model = PropertyModel(1, False, cutoff=5.0)
+    model.fit_to(problem)
+    counts = np.array([graph.z.bincount(minlength=10)[elements].tolist() for graph in qm9[train]])
+    oracle = Ridge(0.01).fit(counts, problem.labels[train, 0].double().numpy())
+    torch.nn.init.zeros_(model.network.output.weight)
+    torch.nn.init.zeros_(model.network.output.bias)
+    np.testing.assert_allclose(model.predict(problem.molecules, train)[:, 0], oracle.predict(counts))
 
 
 def test_missing_files_say_what_to_do(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphsym.benchmarks.speed.peers import WhitenedMonomials
-from graphsym.benchmarks.speed.race import Job, Row, Settings, race
+from graphsym.benchmarks.speed.race import Job, Row, Settings, product_seconds, race
 from graphsym.models.pair_encoder import PairEncoder
 from graphsym.pairs.features import PairFeatures
 
@@ -59,19 +59,13 @@ def _forward(degree: int, columns: int, edges: int) -> Iterator[Row]:
         "ours": partial(ours.edges, *graph),
         "plain torch": partial(peer.edges, *graph),
         "torch.compile": partial(torch.compile(peer.edges, dynamic=False), *graph),
-        "floor": lambda: torch.from_numpy(np.empty((edges, ours.out_channels), np.float32)).fill_(1),
+        "write": lambda: torch.from_numpy(np.empty((edges, ours.out_channels), np.float32)).fill_(1),
     }
     costs = race(jobs, rounds=3 if edges * columns > 10**7 else 5)
+    triangle = ours.basis.num_channels * (ours.basis.num_channels + 1) // 2 - 1
+    floor = max(costs["write"].seconds, product_seconds(2 * triangle * columns * edges))
     for name, must in (("plain torch", 5), ("torch.compile", 2.5)):
-        yield Row(
-            "edges",
-            _size(degree, columns, edges),
-            costs["ours"],
-            name,
-            costs[name],
-            must,
-            costs["floor"].seconds,
-        )
+        yield Row("edges", _size(degree, columns, edges), costs["ours"], name, costs[name], must, floor)
 
 
 def _backward(degree: int, columns: int, edges: int) -> Row:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import torch
 
 Job = Callable[[], object]
 
@@ -62,6 +63,12 @@ def race(jobs: Mapping[str, Job], rounds: int = 5) -> dict[str, Cost]:
                 calls += 1
             times[name].append(elapsed / calls)
     return {name: Cost(statistics.median(times[name]), first_calls[name].megabytes) for name in jobs}
+
+
+def product_seconds(operations: int) -> float:
+    """What so many floating-point operations would take at the rate of a large matrix product."""
+    square = torch.randn(1024, 1024)
+    return race({"product": lambda: square @ square})["product"].seconds * operations / (2 * len(square) ** 3)
 
 
 def once(job: Job, sample_every: float = 0.002) -> Cost:

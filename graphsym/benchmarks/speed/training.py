@@ -15,7 +15,7 @@ from torch_geometric.nn import SchNet
 from graphsym.benchmarks.controls import ARMS, OURS
 from graphsym.benchmarks.schnet import radius_edges
 from graphsym.benchmarks.speed.peers import GIN
-from graphsym.benchmarks.speed.race import Job, Row, Settings, race
+from graphsym.benchmarks.speed.race import Job, Row, Settings, product_seconds, race
 from graphsym.datasets.ogb import OGBMolecules
 from graphsym.datasets.problem import PropertyProblem
 from graphsym.datasets.qm9 import QM9
@@ -83,9 +83,7 @@ def _against(
 ) -> Row:
     with FlopCounterMode(display=False) as counter:
         ours()
-    square = torch.randn(1024, 1024)
-    costs = race({"ours": ours, "peer": peer, "product": lambda: square @ square}, rounds)
-    floor = costs["product"].seconds * counter.get_total_flops() / (2 * len(square) ** 3)
+    costs, floor = race({"ours": ours, "peer": peer}, rounds), product_seconds(counter.get_total_flops())
     return Row("training", _size(name, problem), costs["ours"], peer_name, costs["peer"], must, floor)
 
 

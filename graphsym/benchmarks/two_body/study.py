@@ -30,7 +30,7 @@ ARMS: dict[str, Callable[[], Any]] = {
     "sigmoid": _sigmoid,
     "sigmoid, degree 6": partial(_sigmoid, 6),
     **{
-        f"{measure}, kappa {kappa}": partial(PairFeatures, measure=measure, kappa=kappa)
+        f"sigmoid, {measure}, kappa {kappa}": partial(_sigmoid, measure=measure, kappa=kappa)
         for measure, kappa in product(("weighted", "triangle"), (-0.5, 0.5, 2))
     },
 }
