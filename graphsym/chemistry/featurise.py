@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import loky
 from rdkit import Chem
 
-from graphsym.chemistry.molecule import MoleculeArrays, molecule_arrays
+from graphsym.chemistry.molecule import MoleculeArrays, in_canonical_order, molecule_arrays
 from graphsym.chemistry.parsing import parse_mol_block, parse_smiles
 from graphsym.errors import InputError
 
@@ -35,11 +35,15 @@ class Featurised(NamedTuple):
 
 
 class Featuriser(NamedTuple):
-    """`group_by` names the group, such as a scaffold, that a molecule is split with."""
+    """`group_by` names the group, such as a scaffold, that a molecule is split with.
+
+    `canonical` is for training, which magnifies the rounding that the order of atoms decides.
+    """
 
     is_sdf: bool = False
     three_d: bool = False
     group_by: Callable[[Chem.Mol], str] | None = None
+    canonical: bool = False
 
     def __call__(self, structures: Sequence[Structure]) -> Featurised:
         parse = partial(parse_mol_block, with_positions=self.three_d) if self.is_sdf else parse_smiles
@@ -53,7 +57,8 @@ class Featuriser(NamedTuple):
             except (InputError, RuntimeError, Chem.MolSanitizeException) as error:
                 errors.append(" ".join(str(error).split()))
         groups = [] if self.group_by is None else list(map(self.group_by, mols))
-        return Featurised(errors, molecule_arrays(mols, self.three_d), groups)
+        arrays = molecule_arrays(mols, self.three_d)
+        return Featurised(errors, in_canonical_order(arrays, mols) if self.canonical else arrays, groups)
 
     def stream(
         self, items: Iterable[T], structure_of: Callable[[T], Structure]

@@ -86,6 +86,24 @@ def molecule_arrays(mols: Sequence[Chem.Mol], with_positions: bool = False) -> M
     return arrays._replace(pos=np.vstack([np.empty((0, 3)), *positions], dtype=np.float32))
 
 
+def in_canonical_order(arrays: MoleculeArrays, mols: Sequence[Chem.Mol]) -> MoleculeArrays:
+    """The same atoms and bonds in one order, however the molecules were written."""
+    ranks = np.fromiter(chain.from_iterable(map(Chem.CanonicalRankAtoms, mols)), np.int64)
+    starts = arrays.atom_counts.cumsum() - arrays.atom_counts
+    atoms = np.argsort(ranks + starts.repeat(arrays.atom_counts))
+    first_atoms = starts.repeat(arrays.bond_counts)
+    ends = np.sort(ranks[arrays.bonds + first_atoms[:, None]], axis=1)
+    bonds = np.lexsort((ends[:, 1], ends[:, 0], first_atoms))
+    return arrays._replace(
+        z=arrays.z[atoms],
+        scalars=arrays.scalars[atoms],
+        atom_codes=arrays.atom_codes[atoms],
+        bonds=ends[bonds],
+        bond_codes=arrays.bond_codes[bonds],
+        pos=None if arrays.pos is None else arrays.pos[atoms],
+    )
+
+
 def _arrays(mols: Sequence[Chem.Mol], atoms: list[Chem.Atom]) -> MoleculeArrays:
     """Each column is one `map` over all the atoms or bonds, so that no Python code runs for each."""
     atom, bond = Chem.Atom, Chem.Bond

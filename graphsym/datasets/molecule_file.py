@@ -74,7 +74,7 @@ def load_molecules(file: MoleculeFile, seed: int = 0) -> LabelledMolecules:
     split_column = None if file.split_column is None else table.column(file.split_column)
     by_scaffold = split_column is None and file.split != "random"
 
-    featuriser = Featuriser(table.is_sdf, file.three_d, scaffold if by_scaffold else identity)
+    featuriser = Featuriser(table.is_sdf, file.three_d, scaffold if by_scaffold else identity, canonical=True)
     molecules, records, groups, skipped = _featurise(table, featuriser, file.strict)
     # Only rows with a molecule are read further, so that a row of units or totals cannot sway the rest.
     labels = np.column_stack([_labels(table, records, column) for column in columns])

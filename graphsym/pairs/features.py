@@ -222,8 +222,9 @@ class PairFeatures(FittedModule):
                 Formula(self.squash, table, self.basis, identity, 0, torch.float64), a[rows], b[rows], None
             )
             p = p.unflatten(1, identity.shape[:2]).transpose(0, 1)
-            gram += p.mT @ p / len(a) if weights is None else p.mT @ (p * weights[:, rows, None])
-        return gram
+            terms = (p if weights is None else p * weights[:, rows, None].sqrt()).numpy()
+            gram += torch.from_numpy(terms.swapaxes(1, 2) @ terms)  # NumPy sees that it is symmetric
+        return gram / len(a) if weights is None else gram
 
     def _identity(self, columns: int) -> Tensor:
         eye = torch.eye(self.basis.num_channels, dtype=torch.float64, device=self.settings.device)

@@ -14,7 +14,7 @@ from graphsym.pairs.squash import SQUASHES
 from graphsym.pairs.tile import TILE
 from graphsym.tensors import gradient_needs_torch
 
-_GRAIN = 120_000  # output values: less work than this does not pay for waking a thread
+_GRAIN = 600_000  # output values: with less, a second thread loses more to torch's idle ones than it gains
 _SQUASH_COST, _GRADIENT_COST = 12, 2  # of one scalar and of one gradient, in output values
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
 

@@ -7,23 +7,26 @@ _SEGMENTS = 128
 _MARGIN = 0.004  # of [0, 1], kept free at each end for values beyond the pilot
 _TIE_WIDTH = 1e-5  # of the spread
 _CONTINUUM = 48  # more distinct values than this within rounding of each other are no tie
+_SINGLE, _DOUBLE = 2.0**-23, 2.0**-46
 _TAIL_STEPS = 4.0 ** np.arange(-1, 6)  # in spreads
 
 
 def rounding_error(values: np.ndarray) -> float:
     """The relative precision of a sample: float32's if that type holds every value exactly."""
     with np.errstate(over="ignore"):
-        return 2.0**-23 if np.array_equal(values, values.astype(np.float32)) else 2.0**-46
+        return _SINGLE if np.array_equal(values, values.astype(np.float32)) else _DOUBLE
 
 
 def quantile_knots(values: np.ndarray) -> np.ndarray:
     """Increasing knots and their levels in (0, 1), as `[2, knots]`. Tied values get their mid-rank."""
-    sample = _evenly_spaced(np.sort(values), _ORDER_STATISTICS)
+    precision = rounding_error(values)
+    ordered = np.sort(values.astype(np.float32) if precision == _SINGLE else values)  # twice as fast
+    sample = _evenly_spaced(ordered, _ORDER_STATISTICS).astype(np.float64)
     spread = float(np.ptp(np.quantile(sample, [0.05, 0.95]))) or float(np.ptp(sample))
     for width in (2e-12, 2e-9, 2e-6):
         # A missing-value code such as -9999 widens the spread, but not the rounding in the other values.
         sample = _join_isolated_clusters(sample, width * min(spread, 1.0))
-    knots, below, up_to = _resolvable_knots(sample, rounding_error(values), spread)
+    knots, below, up_to = _resolvable_knots(sample, precision, spread)
     if len(knots) == 1:
         reach = max(abs(knots[0]), 1.0)
         return np.array([[knots[0] - reach, knots[0] + reach], [0.25, 0.75]])

@@ -51,9 +51,12 @@ def test_every_form_gives_the_same_model(outcome, molecules_csv, rows, write_sdf
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"notes": ["see the next sheet"]}).to_excel(book, sheet_name="Read me")
         table.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
-    sdf = write_sdf([Chem.MolFromSmiles(row.pop("smiles")) for row in rows], rows)
+    mols = [Chem.MolFromSmiles(row.pop("smiles")) for row in rows]
+    rewritten = [Chem.MolToRandomSmilesVect(mol, 1, randomSeed=1, kekuleSmiles=True)[0] for mol in mols]
+    table.assign(smiles=rewritten).to_csv(tmp_path / "rewritten.csv", index=False)
+    sdf = write_sdf(mols, rows)
     (tmp_path / "windows.sdf.gz").write_bytes(gzip.compress(sdf.read_bytes().replace(b"\n", b"\r\n")))
     files = sorted(tmp_path.iterdir())
     sizes, predictions = outcome(molecules_csv)
     for file in files:
-        assert outcome(file) == (sizes, pytest.approx(predictions, abs=1e-4)), file.name
+        assert outcome(file) == (sizes, predictions), file.name

@@ -4,6 +4,7 @@ import gc
 import statistics
 import threading
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -66,9 +67,11 @@ def race(jobs: Mapping[str, Job], rounds: int = 5) -> dict[str, Cost]:
 
 
 def product_seconds(operations: int) -> float:
-    """What so many floating-point operations would take at the rate of a large matrix product."""
+    """What so many floating-point operations would take at the best rate of a large matrix product."""
     square = torch.randn(1024, 1024)
-    return race({"product": lambda: square @ square})["product"].seconds * operations / (2 * len(square) ** 3)
+    return (
+        min(timeit.repeat(lambda: square @ square, number=1, repeat=30)) * operations / (2 * len(square) ** 3)
+    )
 
 
 def once(job: Job, sample_every: float = 0.002) -> Cost:
