@@ -8,8 +8,6 @@ from graphsym.chemistry.elements import ELECTRONEGATIVITY, check_atomic_numbers,
 from graphsym.errors import InputError
 from graphsym.tensors import expand_ranges, require
 
-ELEMENT_SCALARS = ("electronegativity", "covalent_radius")
-GEOMETRY_SCALARS = ("electronegativity", "polarity", "coordination")
 _BOND_STRETCH = 1.14  # any longer, and the diagonals of strained four-membered rings count as bonds
 
 
@@ -39,13 +37,13 @@ def covalent_bonds(z: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
 
 
 def element_scalars(z: Tensor) -> Tensor:
-    """`ELEMENT_SCALARS` for each atom."""
+    """Each atom's electronegativity and covalent radius."""
     check_atomic_numbers(z)
     return torch.stack([_look_up(ELECTRONEGATIVITY, z), _look_up(covalent_radii(), z)], dim=1).float()
 
 
 def geometry_scalars(z: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
-    """`GEOMETRY_SCALARS` for each atom, smooth in the positions and unchanged by rigid motion.
+    """Each atom's electronegativity, polarity and coordination: smooth, and unchanged by rigid motion.
 
     With `w_ij = exp(1 - (d_ij / (r_i + r_j))^2)`, which is 1 at the length of a single bond, coordination
     is the sum of `w_ij` and polarity, a rough partial charge, that of `w_ij (chi_j - chi_i)`.
