@@ -1,6 +1,6 @@
 """Train a Hugging Face model with a spherical token table, then save it as an ordinary model.
 
-The model is a tiny GPT-2 built from a config, so nothing is downloaded. Needs `graphsym[hf]`.
+The model is a tiny GPT-2 built from a config, so nothing is downloaded. Needs the `hf` extra.
 """
 
 import codecs

@@ -56,4 +56,4 @@ def _spell_bytes(token: str) -> str:
 
 def _require(module: str, purpose: str) -> None:
     if find_spec(module) is None:
-        raise InputError(f"{purpose} needs the hf extra: pip install 'graphsym[hf]'")
+        raise InputError(f"{purpose} needs graphsym's hf extra: pip install transformers")
