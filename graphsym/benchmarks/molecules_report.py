@@ -32,6 +32,7 @@ def plot_gains(rows: Sequence[Result]) -> Figure | None:
         draw_gains(axes, {arms.index(row["arm"]): PairedGain(**row["gain"]) for row in own}, arms)
         axes.set_title(own[0]["data"].replace(", ", "\n"), fontsize=10)
         axes.set_xlabel(own[0]["metric"])
+        axes.locator_params("x", nbins=3)
     figure.supxlabel(
         f"gain of {OURS} in the test score (right is better), with its 95% interval", fontsize=10
     )

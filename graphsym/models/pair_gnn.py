@@ -210,10 +210,10 @@ class PairGNN(FittedModule):
         return (scalars - mean) / deviation
 
     def _with_structure(self, molecules: MoleculeBatch) -> MoleculeBatch:
+        if (molecules.rings if self.cutoff is None else molecules.neighbours) is not None:
+            return molecules
         if self.cutoff is not None:
             return molecules._replace(neighbours=self._pairs(molecules))
-        if molecules.rings is not None:
-            return molecules
         bonds = molecules.need("bonds")
         rings = ring_codes(bonds, len(molecules.z)) if self.ring_sizes else torch.zeros_like(bonds[0])
         return molecules._replace(rings=rings)
