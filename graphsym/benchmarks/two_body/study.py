@@ -19,7 +19,7 @@ from graphsym.training.property import count_parameters
 
 CONTROL, OURS = "sum-product", "ours"
 TARGET_RMSE = 0.05
-LEARNING_RATES = (0.003, 0.01, 0.03, 0.1)
+LEARNING_RATES = (0.003, 0.01, 0.03, 0.1, 0.3)
 _HELD_OUT = {"valid": 256, "test": 2048}
 
 _sigmoid = partial(PairFeatures, squash="sigmoid")
