@@ -70,7 +70,7 @@ def run_qm9_curve(
 def run_qm9_race(study: Study, problems: Mapping[str, PropertyProblem], minutes: float) -> list[Result]:
     """The default network and SchNet on the whole split, for the same time, with one seed.
 
-    All have the same batches, loss, element terms and shape of schedule.
+    All have the same loss, element terms and shape of schedule.
     """
     rows = []
     for target, problem in problems.items():

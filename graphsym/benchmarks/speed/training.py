@@ -10,10 +10,9 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Dataset
 from torch_geometric.loader import DataLoader
-from torch_geometric.nn import SchNet
 
 from graphsym.benchmarks.controls import ARMS, OURS
-from graphsym.benchmarks.schnet import radius_edges
+from graphsym.benchmarks.schnet import SchNetPeer
 from graphsym.benchmarks.speed.peers import GIN
 from graphsym.benchmarks.speed.race import Job, Row, Settings, product_seconds, race
 from graphsym.datasets.ogb import OGBMolecules
@@ -48,10 +47,7 @@ def rows(settings: Settings) -> Iterator[Row]:
     recipe = default_recipe(whole)
     problem = whole.limited_to(train=recipe.batch_size * batches, valid=1)
     width, depth, cutoff = (recipe.network[name] for name in ("width", "depth", "cutoff"))
-    edges = partial(radius_edges, cutoff=cutoff)
-    schnet = SchNet(
-        width, width, depth, num_gaussians=RADIAL_FUNCTIONS, cutoff=cutoff, interaction_graph=edges
-    )
+    schnet = SchNetPeer(1, width, depth, RADIAL_FUNCTIONS, cutoff).schnet
     gap = qm9.target_names.index("gap")
     peer = _peer_epoch(
         schnet,
