@@ -7,16 +7,15 @@ import torch
 from torch import Tensor
 
 from graphsym.errors import InputError
-from graphsym.kernels import run_in_slices
-from graphsym.pairs import gradient_kernels, kernels
+from graphsym.pairs import gradient_kernels, kernels, squash_kernels
+from graphsym.pairs.lanes import BLOCK
 from graphsym.pairs.plain import Formula, plain_features
-from graphsym.pairs.squash import SQUASHES
-from graphsym.pairs.tile import TILE
+from graphsym.pairs.squash import NOT_FINITE
 from graphsym.tensors import gradient_needs_torch
+from graphsym.threads import team
 
-_GRAIN = 600_000  # output values: with less, a second thread loses more to torch's idle ones than it gains
-_SQUASH_COST, _GRADIENT_COST = 12, 2  # of one scalar and of one gradient, in output values
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
+_SQUASHES = {"quantile": squash_kernels.quantile, "sigmoid": squash_kernels.sigmoid, "none": squash_kernels.none}
 
 
 def fused_features(formula: Formula, first: Tensor, second: Tensor, edge_index: Tensor | None) -> Tensor:
@@ -32,60 +31,42 @@ class _Evaluation:
     def __init__(
         self, formula: Formula, first: Tensor, second: Tensor, edge_index: Tensor | None, with_slopes: bool
     ) -> None:
-        self.dtype = np.float64 if formula.dtype == torch.float64 else np.float32
-        kind, table = SQUASHES.index(formula.squash), formula.table.numpy()
-        self.u, self.u_slopes = self._squash(first, kind, table, with_slopes)
-        self.v, self.v_slopes = (
-            (self.u, self.u_slopes) if second is first else self._squash(second, kind, table, with_slopes)
-        )
-        self.index = _ROW_BY_ROW if edge_index is None else np.ascontiguousarray(edge_index.numpy(), np.int64)
-        self.size = len(self.u) if edge_index is None else self.index.shape[1]
+        u, self.u_slopes = _squash(formula, first, with_slopes)
+        v, self.v_slopes = (u, self.u_slopes) if second is first else _squash(formula, second, with_slopes)
+        index = _ROW_BY_ROW if edge_index is None else np.ascontiguousarray(edge_index.numpy(), np.int64)
         whitening = formula.whitening.numpy()
-        self.columns, self.width = len(whitening), whitening.shape[1] - formula.first_channel
-        self.formula = kind, formula.basis.step_table, whitening, formula.first_channel
+        self.dtype, self.first_channel = u.dtype, formula.first_channel
+        self.shape = (
+            len(u) if edge_index is None else index.shape[1],
+            len(whitening) * (whitening.shape[1] - formula.first_channel),
+        )
+        self.arguments = u, v, index, formula.squash != "none", formula.basis.step_table, whitening
 
     def features(self) -> Tensor:
         # NumPy asks for huge pages, which halves the cost of first touching a large output.
-        out = np.empty((-(-self.size // TILE) * TILE, self.columns * max(self.width, TILE)), self.dtype)
-        self._run(kernels.features, 1, out)
-        if self.width < TILE:
-            out = out.reshape(len(out), self.columns, TILE)[..., : self.width].copy()
-            out = out.reshape(len(out), self.columns * self.width)
-        return torch.from_numpy(out[: self.size])
+        out = np.empty(self.shape, self.dtype)
+        _check(kernels.features(team(), *self.arguments, self.first_channel, out))
+        return torch.from_numpy(out)
 
     def gradients(self, upstream: Tensor) -> tuple[Tensor, Tensor]:
-        per_pair = np.empty((2, self.columns, self.size), self.dtype)
-        self._run(
-            gradient_kernels.gradients,
-            _GRADIENT_COST,
-            np.ascontiguousarray(upstream.numpy(), self.dtype),
-            per_pair,
-        )
-        sides = []
-        for side, slopes in enumerate((self.u_slopes, self.v_slopes)):
-            total = per_pair[side].T
-            if len(self.index):
-                total = np.zeros_like(slopes)
-                gradient_kernels.add_to_nodes(per_pair[side], self.index[side], total)
-            sides.append(torch.from_numpy(total * slopes))
-        return sides[0], sides[1]
+        d_u, d_v = np.zeros(self.u_slopes.shape, self.dtype), np.zeros(self.v_slopes.shape, self.dtype)
+        per_pair = np.empty((2, -(-self.shape[0] // BLOCK), d_u.shape[1], BLOCK), self.dtype)
+        d_out = np.ascontiguousarray(upstream.numpy(), self.dtype)
+        _check(gradient_kernels.gradients(team(), *self.arguments, d_out, per_pair, d_u, d_v))
+        d_u *= self.u_slopes
+        d_v *= self.v_slopes
+        return torch.from_numpy(d_u), torch.from_numpy(d_v)
 
-    def _run(self, kernel: Any, cost: int, *arrays: np.ndarray) -> None:
-        grain = 1 + _GRAIN // (cost * kernels.BLOCK * self.columns * self.width)
-        blocks = -(-self.size // kernels.BLOCK)
-        _check(run_in_slices(kernel, blocks, grain, self.u, self.v, self.index, *self.formula, *arrays))
 
-    def _squash(
-        self, scalars: Tensor, kind: int, table: np.ndarray, with_slopes: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if scalars.dtype not in (torch.float32, torch.float64):
-            scalars = scalars.double()
-        values = np.ascontiguousarray((scalars.detach() if scalars.requires_grad else scalars).numpy())
-        out = np.empty(values.shape, self.dtype)
-        slopes = np.empty_like(out) if with_slopes else out[:0]
-        grain = 1 + _GRAIN // (_SQUASH_COST * len(table))
-        _check(run_in_slices(kernels.squash_rows, len(values), grain, values, kind, table, out, slopes))
-        return out, slopes
+def _squash(formula: Formula, scalars: Tensor, with_slopes: bool) -> tuple[np.ndarray, np.ndarray]:
+    if scalars.dtype not in (torch.float32, torch.float64):
+        scalars = scalars.double()
+    values = np.ascontiguousarray((scalars.detach() if scalars.requires_grad else scalars).numpy())
+    out = np.empty(values.shape, np.float64 if formula.dtype == torch.float64 else np.float32)
+    slopes = np.empty_like(out) if with_slopes else out[:0]
+    if not _SQUASHES[formula.squash](team(), values, formula.table.numpy(), out, slopes):
+        raise InputError(NOT_FINITE)
+    return out, slopes
 
 
 class _Differentiable(torch.autograd.Function):
@@ -118,6 +99,6 @@ class _Differentiable(torch.autograd.Function):
         return (None, d_first + d_second, None, None) if second is None else (None, d_first, d_second, None)
 
 
-def _check(statuses: list[int]) -> None:
-    if any(statuses):
-        raise InputError(kernels.PROBLEMS[max(statuses)])
+def _check(status: int) -> None:
+    if status:
+        raise InputError(kernels.PROBLEMS[status])

@@ -2,119 +2,147 @@
 
 import numpy as np
 
-from graphsym.kernels import inner_kernel, kernel
-from graphsym.pairs.kernels import BAD_INDEX, BLOCK, NONE, OK, Q, S, basis, find_ends, find_points
-from graphsym.pairs.tile import TILE, multiply_tile
+from graphsym.kernels import inner_kernel, kernel, kernel_step
+from graphsym.pairs.kernels import BAD_INDEX, GRAIN, OK, Q, S, U, V, basis, copy_corner, find_ends, find_points
+from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
+from graphsym.pairs.tile import TILE, read_transposed, triangular_product, write_upwards
+from graphsym.threads import Team, sliced
 
 
 @kernel
 def gradients(
+    team: Team,
+    u: np.ndarray,
+    v: np.ndarray,
+    index: np.ndarray,
+    is_squashed: bool,
+    steps: np.ndarray,
+    whitening: np.ndarray,
+    upstream: np.ndarray,
+    per_pair: np.ndarray,
+    d_u: np.ndarray,
+    d_v: np.ndarray,
+) -> int:
+    """Add to `d_u` and `d_v`. `per_pair` is working space of shape `[2, blocks, columns, BLOCK]`."""
+    columns, channels = whitening.shape[:2]
+    # With the channels in reverse, the transposed whitening is lower triangular too. The constant is left out.
+    top = max(channels - 1, TILE)
+    weights = np.zeros((columns, top, top), u.dtype)
+    for column in range(columns):
+        for j in range(1, channels):
+            for k in range(1, j + 1):
+                weights[column, top - j, top - k] = whitening[column, j, k]
+    blocks, grain = per_pair.shape[1], 1 + GRAIN // (BLOCK * upstream.shape[1])
+    status = _gradients(team, blocks, grain, (u, v, index, is_squashed, steps, weights, upstream, per_pair))
+    if status == OK:
+        _add_to_nodes(team, 2, 1 + GRAIN // (per_pair.size + 1), (per_pair, index, d_u, d_v))
+    return status
+
+
+@sliced
+@kernel
+def _gradients(
     start: int,
     stop: int,
     u: np.ndarray,
     v: np.ndarray,
     index: np.ndarray,
-    kind: int,
+    is_squashed: bool,
     steps: np.ndarray,
-    whitening: np.ndarray,
-    first_channel: int,
+    weights: np.ndarray,
     upstream: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """From the gradient of `features`, that of each pair's `u` and `v`, as `[2, columns, pairs]`."""
-    columns, channels = whitening.shape[:2]
-    width = channels - 1  # the constant channel has no gradient to give or take
-    padded = -(-width // TILE) * TILE
-    weights = np.zeros((width, columns * padded), out.dtype)
-    for column in range(columns):
-        for j in range(width):
-            for k in range(j + 1):
-                weights[j, column * padded + k] = whitening[column, j + 1, k + 1]
-    ends, point = np.empty((2, BLOCK), np.uint64), np.zeros((4, BLOCK), out.dtype)
-    p, d_point = np.empty((channels, BLOCK), out.dtype), np.empty((4, BLOCK), out.dtype)
-    d_phi, d_p = np.zeros((width, BLOCK), out.dtype), np.zeros((1 + padded, BLOCK), out.dtype)
-    for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-        size = find_ends(index, first, len(u), len(v), ends)
-        if size < 0:
+    columns, top, width = len(weights), weights.shape[1], len(steps)
+    ends, point = np.empty((2, BLOCK), np.uint64), new_rows(4, u)
+    p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
+    spare = np.zeros((BLOCK, top), u.dtype)
+    for block in range(start, stop):
+        first = block * BLOCK
+        size = min(BLOCK, len(upstream) - first)
+        if not find_ends(index, first, size, u, v, ends):
             return BAD_INDEX
         for column in range(columns):
-            find_points(u, v, ends, column, size, kind, point)
-            basis(steps, point, size, p)
-            _transpose(upstream, first, (column + 1) * (channels - first_channel) - width, size, d_phi)
-            _whiten_backwards(d_phi, size, weights, column * padded, d_p)
-            _basis_backwards(steps, point, size, p, d_p, d_point)
-            _points_backwards(point, d_point, size, kind, out, column, first)
+            offset = (column + 1) * (upstream.shape[1] // columns) - width
+            if size == BLOCK and width >= TILE:
+                _read_in_reverse(upstream, first, offset, d_phi)
+            else:
+                copy_corner(upstream, first, offset, size, width, spare, 0, 0)
+                _read_in_reverse(spare, 0, 0, d_phi)
+            find_points(u, v, ends, column, is_squashed, point)
+            basis(steps, point, p)
+            _whiten_backwards(weights, column, d_phi, d_p)
+            _basis_backwards(steps, point, p, d_p, is_squashed, out, block, column)
     return OK
 
 
-@inner_kernel
-def add_to_nodes(per_pair: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    """`out[index] += per_pair.T`, for an index that another kernel has checked."""
-    for i in range(len(index)):
-        for column in range(len(per_pair)):
-            out[np.uint64(index[i]), column] += per_pair[column, i]
+@kernel_step
+def _read_in_reverse(upstream: np.ndarray, row: int, offset: int, d_phi: np.ndarray) -> None:
+    for i in range(0, BLOCK, REGISTER_BYTES // d_phi.itemsize):
+        for end in range(len(d_phi), 0, -TILE):
+            j = max(end - TILE, 0)
+            write_upwards(d_phi, len(d_phi) - 1 - j, i, read_transposed(upstream, row + i, offset + j))
 
 
-@inner_kernel
-def _transpose(matrix: np.ndarray, row: int, column: int, size: int, out: np.ndarray) -> None:
-    for j in range(len(out)):
-        for i in range(size):
-            out[j, i] = matrix[np.uint64(row + i), np.uint64(column + j)]
+@kernel_step
+def _whiten_backwards(weights: np.ndarray, column: int, d_phi: np.ndarray, d_p: np.ndarray) -> None:
+    for i in range(0, BLOCK, REGISTER_BYTES // d_phi.itemsize):
+        for end in range(len(d_phi), 0, -TILE):
+            j = max(end - TILE, 0)
+            write_upwards(d_p, len(d_phi) - j, i, triangular_product(weights[column], j, d_phi, i))
 
 
-@inner_kernel
-def _whiten_backwards(
-    d_phi: np.ndarray, size: int, weights: np.ndarray, offset: int, d_p: np.ndarray
-) -> None:
-    for k in range(0, len(d_phi), TILE):
-        for i in range(0, size, TILE):
-            multiply_tile((weights, k, offset + k), (d_phi, k, i), (d_p, k + 1, i), len(d_phi) - k)
-
-
-@inner_kernel
-def _points_backwards(
-    point: np.ndarray, d_point: np.ndarray, size: int, kind: int, out: np.ndarray, column: int, first: int
-) -> None:
-    real, d_s, d_q = out.dtype.type, d_point[S], d_point[Q]
-    for side in range(2):
-        own, other, gradient = point[side], point[1 - side], out[side, column, first:]
-        if kind == NONE:
-            for i in range(size):
-                gradient[i] = d_s[i] + d_q[i] * other[i]
-        else:
-            for i in range(size):
-                shrink = (real(1) - own[i]) * (real(1) - other[i] * real(0.5))
-                gradient[i] = d_s[i] * (real(1) - other[i]) + d_q[i] * other[i] * shrink
-
-
-@inner_kernel
+@kernel_step
 def _basis_backwards(
-    steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray, d_p: np.ndarray, d_point: np.ndarray
+    steps: np.ndarray,
+    point: np.ndarray,
+    p: np.ndarray,
+    d_p: np.ndarray,
+    is_squashed: bool,
+    out: np.ndarray,
+    block: int,
+    column: int,
 ) -> None:
-    """The recurrence in reverse. Each loop writes one row, or it would not vectorise."""
-    real, s, q, d_s, d_q = p.dtype.type, point[S], point[Q], d_point[S], d_point[Q]
-    for i in range(size):
-        d_s[i] = d_q[i] = 0
+    s, q = get_row(point, S), get_row(point, Q)
+    d_s = d_q = s * 0
     for j in range(len(steps) - 1, -1, -1):
-        # Indexed by `j + 1`, the rows would have a negative stride, which stops LLVM vectorising.
-        new, last, before = d_p[int(steps[j, 6])], p[int(steps[j, 1])], p[int(steps[j, 2])]
-        d_last, d_before = d_p[int(steps[j, 1])], d_p[int(steps[j, 2])]
-        slope, offset, carry = real(steps[j, 3]), real(steps[j, 4]), real(steps[j, 5])
+        new, last, before = get_row(d_p, j + 1), int(steps[j, 1]), int(steps[j, 2])
+        slope, offset, carry = steps[j, 3], steps[j, 4], steps[j, 5]
+        d_factor = new * get_row(p, last)
         if steps[j, 0]:
-            for i in range(size):
-                d_q[i] += new[i] * slope * last[i]
-            for i in range(size):
-                d_s[i] += (
-                    new[i] * real(2) * s[i] * (offset * last[i] + real(2) * carry * s[i] * s[i] * before[i])
-                )
-            for i in range(size):
-                d_last[i] += new[i] * (slope * q[i] + offset * s[i] * s[i])
-            for i in range(size):
-                d_before[i] += new[i] * carry * (s[i] * s[i]) * (s[i] * s[i])
+            s2 = s * s
+            d_q = multiply_add(slope, d_factor, d_q)
+            d_s2 = multiply_add(offset, d_factor, 2 * carry * s2 * new * get_row(p, before))
+            d_s = multiply_add(2 * s, d_s2, d_s)
+            _add_product(d_p, last, new, multiply_add(slope, q, offset * s2))
+            _add_product(d_p, before, new, carry * s2 * s2)
         else:
-            for i in range(size):
-                d_s[i] += new[i] * slope * last[i]
-            for i in range(size):
-                d_last[i] += new[i] * (slope * s[i] + offset)
-            for i in range(size):
-                d_before[i] += new[i] * carry
+            d_s = multiply_add(slope, d_factor, d_s)
+            _add_product(d_p, last, new, multiply_add(slope, s, offset))
+            _add_product(d_p, before, new, carry)
+    for side in (U, V):
+        own, other = get_row(point, side), get_row(point, U + V - side)
+        if is_squashed:
+            set_row(out[side, block], column, d_s * (1 - other) + d_q * other * (1 - own) * (1 - other * 0.5))
+        else:
+            set_row(out[side, block], column, d_s + d_q * other)
+
+
+@kernel_step
+def _add_product(rows: np.ndarray, row: int, a: Lanes, b: Lanes | float) -> None:
+    set_row(rows, row, multiply_add(a, b, get_row(rows, row)))
+
+
+@sliced
+@inner_kernel
+def _add_to_nodes(
+    start: int, stop: int, per_pair: np.ndarray, index: np.ndarray, d_u: np.ndarray, d_v: np.ndarray
+) -> int:
+    """Each side adds its pairs in order, so the sums do not depend on the number of threads."""
+    for side in range(start, stop):
+        total = d_u if side == U else d_v
+        for pair in range(np.uint64(index.shape[1] if len(index) else len(total))):
+            node = np.uint64(index[side, pair]) if len(index) else pair
+            for column in range(total.shape[1]):
+                total[node, column] += per_pair[side, pair // np.uint64(BLOCK), column, pair % np.uint64(BLOCK)]
+    return OK

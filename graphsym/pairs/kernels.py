@@ -1,200 +1,145 @@
-"""The CPU kernels: squash, basis and whitening over blocks of pairs.
-
-Within a block the pairs are the innermost axis, so that every loop vectorises. Each kernel works on a range
-of blocks or rows, and returns an index into `PROBLEMS`.
-"""
-
-import math
+"""The CPU kernel of pair features: basis and whitening, a block of pairs at a time."""
 
 import numpy as np
 
-from graphsym.kernels import inner_kernel, kernel, multiply_add
-from graphsym.pairs.squash import NOT_FINITE, OUTSIDE_TRIANGLE, SQUASHES, TRIANGLE_TOLERANCE
-from graphsym.pairs.tile import TILE, multiply_tile
+from graphsym.kernels import inner_kernel, kernel, kernel_step
+from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, gather, get_row, multiply_add, new_rows, prefetch, set_row
+from graphsym.pairs.squash import OUTSIDE_TRIANGLE, TRIANGLE_TOLERANCE
+from graphsym.pairs.tile import TILE, triangular_product, write_transposed
 from graphsym.tensors import OUT_OF_RANGE
+from graphsym.threads import Team, sliced
 
-BLOCK = 128
-PROBLEMS = (None, NOT_FINITE, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
-OK, _NOT_FINITE, BAD_INDEX, _OUTSIDE_TRIANGLE = range(len(PROBLEMS))
-_QUANTILE, _SIGMOID, NONE = range(len(SQUASHES))
+GRAIN = 10_000  # output values, below which a slice is not worth another thread
+PROBLEMS = (None, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
+OK, BAD_INDEX, _OUTSIDE = range(len(PROBLEMS))
 U, V, S, Q = range(4)
-_TAYLOR = tuple(1 / math.factorial(n) for n in range(15, -1, -1))
-
-
-@kernel
-def squash_rows(
-    start: int,
-    stop: int,
-    values: np.ndarray,
-    kind: int,
-    table: np.ndarray,
-    out: np.ndarray,
-    slopes: np.ndarray,
-) -> int:
-    """The derivatives go to `slopes`, unless it is empty."""
-    x, slope, left = np.empty(BLOCK), np.ones(BLOCK), np.empty(BLOCK, np.uint64)
-    for first in range(start, stop, BLOCK):
-        size = min(BLOCK, stop - first)
-        rows, squashed = values[first:], out[first:]
-        for column in range(values.shape[1]):
-            is_finite = True
-            for i in range(size):
-                x[i] = rows[i, column]
-                is_finite &= abs(x[i]) < np.inf
-            if not is_finite:
-                return _NOT_FINITE
-            if kind == _QUANTILE:
-                _interpolate(table[column, 0], table[column, 1], x, slope, size, left)
-            elif kind == _SIGMOID:
-                mean, rate = table[column, 0, 0], 1 / table[column, 1, 0]
-                for i in range(size):
-                    x[i] = 1 / (1 + _exp((mean - x[i]) * rate))
-                    slope[i] = x[i] * (1 - x[i]) * rate
-            for i in range(size):
-                squashed[i, column] = x[i]
-            if len(slopes):
-                for i in range(size):
-                    slopes[first + i, column] = slope[i]
-    return OK
-
-
-@inner_kernel
-def _exp(x: float) -> float:
-    """`exp(x / 64)^64` by Taylor's series, to 1e-14 within the clamp. Unlike libm's, it vectorises."""
-    small, total = min(max(x, -40.0), 40.0) / 64, 0.0
-    for coefficient in _TAYLOR:
-        total = multiply_add(total, small, coefficient)
-    for _ in range(6):
-        total *= total
-    return total
-
-
-@inner_kernel
-def _interpolate(
-    knots: np.ndarray, levels: np.ndarray, x: np.ndarray, slope: np.ndarray, size: int, left: np.ndarray
-) -> None:
-    # The whole block bisects in step and without branches, so the look-ups overlap.
-    for i in range(size):
-        left[i] = 0
-    remaining = len(knots) - 1
-    while remaining > 1:
-        half = np.uint64(remaining // 2)
-        for i in range(size):
-            left[i] += half * np.uint64(knots[left[i] + half] < x[i])
-        remaining -= remaining // 2
-    low, high = knots[0], knots[-1]
-    for i in range(size):
-        if low <= x[i] <= high:
-            j, k = left[i], left[i] + np.uint64(1)
-            slope[i] = (levels[k] - levels[j]) / (knots[k] - knots[j])
-            x[i] = levels[j] + slope[i] * (x[i] - knots[j])
-        else:
-            room = levels[0] if x[i] < low else 1 - levels[-1]
-            unfilled = 1 / (1 + max(low - x[i], x[i] - high) / (high - low))
-            slope[i] = room * unfilled * unfilled / (high - low)
-            x[i] = room * unfilled if x[i] < low else 1 - room * unfilled
 
 
 @kernel
 def features(
-    start: int,
-    stop: int,
+    team: Team,
     u: np.ndarray,
     v: np.ndarray,
     index: np.ndarray,
-    kind: int,
+    is_squashed: bool,
     steps: np.ndarray,
     whitening: np.ndarray,
     first_channel: int,
     out: np.ndarray,
 ) -> int:
-    """`out` has whole tiles of rows, and at least a tile's width for each scalar column."""
+    """Fill `out` from squashed scalars, and return an index into `PROBLEMS`."""
     columns, channels = whitening.shape[:2]
-    width = out.shape[1] // columns
-    weights = np.zeros((channels, columns * width), out.dtype)
+    padded = max(channels, first_channel + TILE)
+    weights = np.zeros((columns, padded, padded), out.dtype)
     for column in range(columns):
-        for j in range(first_channel, channels):
+        for j in range(channels):
             for k in range(j + 1):
-                weights[k, column * width + j - first_channel] = whitening[column, j, k]
-    ends, point = np.empty((2, BLOCK), np.uint64), np.zeros((4, BLOCK), out.dtype)
-    p = np.empty((channels, BLOCK), out.dtype)
+                weights[column, k, j] = whitening[column, j, k]
+    blocks, grain = -(-len(out) // BLOCK), 1 + GRAIN // (BLOCK * out.shape[1])
+    return _features(team, blocks, grain, (u, v, index, is_squashed, steps, weights, first_channel, out))
+
+
+@sliced
+@kernel
+def _features(
+    start: int,
+    stop: int,
+    u: np.ndarray,
+    v: np.ndarray,
+    index: np.ndarray,
+    is_squashed: bool,
+    steps: np.ndarray,
+    weights: np.ndarray,
+    first_channel: int,
+    out: np.ndarray,
+) -> int:
+    columns, channels = weights.shape[:2]
+    width = out.shape[1] // columns
+    ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(4, out), new_rows(channels, out)
+    spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-        size = find_ends(index, first, len(u), len(v), ends)
-        if size < 0:
+        size = min(BLOCK, len(out) - first)
+        if not find_ends(index, first, size, u, v, ends):
             return BAD_INDEX
         for column in range(columns):
-            if not find_points(u, v, ends, column, size, kind, point):
-                return _OUTSIDE_TRIANGLE
-            basis(steps, point, size, p)
-            _whiten(p, size, weights, column * width, width, first_channel, out, first)
+            find_points(u, v, ends, column, is_squashed, point)
+            if not (is_squashed or _in_triangle(point)):
+                return _OUTSIDE
+            basis(steps, point, p)
+            if size == BLOCK and width >= TILE:
+                _whiten(weights, column, first_channel, p, out, first, column * width)
+            else:
+                _whiten(weights, column, first_channel, p, spare, 0, 0)
+                copy_corner(spare, 0, 0, size, width, out, first, column * width)
     return OK
 
 
-@inner_kernel
-def find_ends(index: np.ndarray, first: int, sources: int, targets: int, ends: np.ndarray) -> int:
-    """Fill in a block's endpoints and return their number, or -1. Without rows, `index` pairs row by row."""
-    size = min(BLOCK, (index.shape[1] if len(index) else sources) - first)
-    is_inside = True
-    for side, limit in enumerate((sources, targets)):
+@kernel_step
+def find_ends(index: np.ndarray, first: int, size: int, u: np.ndarray, v: np.ndarray, ends: np.ndarray) -> bool:
+    """Where the scalars of a block's ends start, and whether all exist. An empty `index` pairs row by row."""
+    is_inside, columns = True, np.uint64(u.shape[1])
+    for side, nodes in enumerate((len(u), len(v))):
         for i in range(size):
-            ends[side, i] = index[side, np.uint64(first + i)] if len(index) else first + i
-            is_inside &= ends[side, i] < np.uint64(limit)
-    return size if is_inside else -1
-
-
-@inner_kernel
-def find_points(
-    u: np.ndarray, v: np.ndarray, ends: np.ndarray, column: int, size: int, kind: int, point: np.ndarray
-) -> bool:
-    """Fill in `u`, `v`, `s` and `q` for a block, and say whether all its points lie in the triangle."""
-    real, at = point.dtype.type, np.uint64(column)
-    for i in range(size):
-        point[U, i], point[V, i] = u[ends[0, i], at], v[ends[1, i], at]
-    if kind != NONE:
-        for i in range(size):
-            m, r = point[U, i] + point[V, i], point[U, i] * point[V, i]
-            point[S, i], point[Q, i] = m - r, r * (real(1) - m * real(0.5) + r * real(0.25))
-        return True
-    is_inside = True
-    for i in range(size):
-        x, y = point[U, i], point[V, i]
-        point[S, i], point[Q, i] = x + y, x * y
-        is_inside &= (min(x, y) >= -TRIANGLE_TOLERANCE) & (x + y <= 1 + TRIANGLE_TOLERANCE)
+            node = np.uint64(index[side, np.uint64(first + i)] if len(index) else first + i)
+            is_inside &= node < np.uint64(nodes)
+            ends[side, i] = node * columns
+        for i in range(size, BLOCK):
+            ends[side, i] = ends[side, 0]
     return is_inside
 
 
-@inner_kernel
-def basis(steps: np.ndarray, point: np.ndarray, size: int, p: np.ndarray) -> None:
-    real, s, q = p.dtype.type, point[S], point[Q]
-    size = -(-size // 32) * 32  # whole vectors: spare lanes cost less than a scalar remainder
-    for i in range(size):
-        p[0, i] = 1
+@kernel_step
+def find_points(u: np.ndarray, v: np.ndarray, ends: np.ndarray, column: int, is_squashed: bool, point: np.ndarray) -> None:
+    a, b = gather(u, column, ends, 0), gather(v, column, ends, 1)
+    m, r = a + b, a * b
+    set_row(point, U, a)
+    set_row(point, V, b)
+    set_row(point, S, m - r if is_squashed else m)
+    set_row(point, Q, r * (1 - m * 0.5 + r * 0.25) if is_squashed else r)
+
+
+@kernel_step
+def _in_triangle(point: np.ndarray) -> bool:
+    is_inside = True
+    for i in range(BLOCK):
+        is_inside &= min(point[U, i], point[V, i]) >= -TRIANGLE_TOLERANCE
+        is_inside &= point[S, i] <= 1 + TRIANGLE_TOLERANCE
+    return is_inside
+
+
+@kernel_step
+def basis(steps: np.ndarray, point: np.ndarray, p: np.ndarray) -> None:
+    s, q = get_row(point, S), get_row(point, Q)
+    set_row(p, 0, 1)
     for j in range(len(steps)):
-        new, last, before = p[j + 1], p[int(steps[j, 1])], p[int(steps[j, 2])]
-        slope, offset, carry = real(steps[j, 3]), real(steps[j, 4]), real(steps[j, 5])
+        last, before = get_row(p, int(steps[j, 1])), get_row(p, int(steps[j, 2]))
+        slope, offset, carry = steps[j, 3], steps[j, 4], steps[j, 5]
         if steps[j, 0]:
-            for i in range(size):
-                s2 = s[i] * s[i]
-                factor = multiply_add(slope, q[i], offset * s2)
-                new[i] = multiply_add(factor, last[i], carry * s2 * s2 * before[i])
+            s2 = s * s
+            new = multiply_add(multiply_add(slope, q, offset * s2), last, carry * s2 * s2 * before)
         else:
-            for i in range(size):
-                new[i] = multiply_add(multiply_add(slope, s[i], offset), last[i], carry * before[i])
+            new = multiply_add(multiply_add(slope, s, offset), last, carry * before)
+        set_row(p, j + 1, new)
 
 
-@inner_kernel
+@kernel_step
 def _whiten(
-    p: np.ndarray,
-    size: int,
-    weights: np.ndarray,
-    offset: int,
-    width: int,
-    first_channel: int,
-    out: np.ndarray,
-    row: int,
+    weights: np.ndarray, column: int, first_channel: int, p: np.ndarray, out: np.ndarray, row: int, offset: int
 ) -> None:
-    for i in range(0, size, TILE):
-        for end in range(width, 0, -TILE):  # the first tile may overlap the second
-            j = offset + max(end - TILE, 0)
-            terms = min(max(end, TILE) + first_channel, len(p))  # the rest of a triangular row is zero
-            multiply_tile((p, 0, i), (weights, 0, j), (out, row + i, j), terms)
+    lanes = REGISTER_BYTES // p.itemsize
+    ahead = (row + BLOCK) * out.shape[1] + offset * BLOCK
+    for i in range(0, BLOCK, lanes):
+        for end in range(len(p), first_channel, -TILE):
+            prefetch(out, ahead + i * (len(p) - first_channel) + (len(p) - end) * lanes, lanes * TILE)
+            j = max(end - TILE, first_channel)  # the first tile may overlap the second
+            write_transposed(out, row + i, offset + j - first_channel, triangular_product(weights[column], j, p, i))
+
+
+@kernel_step
+def copy_corner(
+    source: np.ndarray, top: int, left: int, height: int, width: int, out: np.ndarray, row: int, column: int
+) -> None:
+    """For blocks that do not fill whole tiles."""
+    for i in range(height):
+        for j in range(width):
+            out[np.uint64(row + i), np.uint64(column + j)] = source[np.uint64(top + i), np.uint64(left + j)]

@@ -1,55 +1,110 @@
-"""The matrix product's inner step, written in LLVM vectors because Numba cannot keep a tile in registers."""
+"""A tile: `TILE` channels of as many pairs as a register holds, as a tuple of `Lanes`.
+
+Kernels work with pairs along the lanes, while features are stored pair by pair. So a tile is transposed, in
+registers, on its way to or from them.
+"""
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from graphsym.pairs.lanes import REGISTER_BYTES, Lanes, Vectors, is_matrix
+
 TILE = 8
+_index = cgutils.intp_t
+
+
+def _tile_of(matrix: Any) -> Any:
+    return types.UniTuple(Lanes(matrix.dtype, 8 * REGISTER_BYTES // matrix.dtype.bitwidth), TILE)
 
 
 @intrinsic
-def multiply_tile(_: Any, left: Any, right: Any, out: Any, terms: Any) -> Any:
-    """`out[r, c] = sum over k < terms of left[k, r] * right[k, c]`, for `r` and `c` below `TILE`.
+def triangular_product(_: Any, weights: Any, channel: Any, rows: Any, pair: Any) -> Any:
+    """The tile of `tril(weights.T) @ rows` whose corner is `[channel, pair]`."""
+    tile = _tile_of(rows)
 
-    Each matrix is given as `(array, row, column)`: a C-contiguous matrix, and the entry that counts as its
-    `[0, 0]`. Nothing checks bounds. Every entry is summed in the same order, wherever it lies in the tile.
-    """
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors, channel = Vectors(context, builder, tile.dtype), values[1]
+        sums = [cgutils.alloca_once_value(builder, vectors.type(None)) for _ in range(TILE)]
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        number = context.get_value_type(left[0].dtype)
-        vector, integer = ir.VectorType(number, TILE), context.get_value_type(types.intp)
-        bits = left[0].dtype.bitwidth
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{TILE}f{bits}"
+        def add_term(k: Any, first: int) -> None:
+            lanes = vectors.load(vectors.address(rows, values[2], k, values[3]))
+            factors = vectors.address(weights, values[0], k, channel)
+            for j in range(first, TILE):
+                factor = vectors.cast(builder.load(builder.gep(factors, [_index(j)])), weights.dtype)
+                builder.store(vectors.multiply_add(factor, lanes, builder.load(sums[j])), sums[j])
+
+        with cgutils.for_range(builder, channel) as loop:
+            add_term(loop.index, 0)
+        for j in range(TILE):
+            add_term(builder.add(channel, _index(j)), j)
+        return context.make_tuple(builder, tile, [builder.load(total) for total in sums])
+
+    signature = tile(weights, types.intp, rows, types.intp)
+    return (signature, generate) if is_matrix(weights) and is_matrix(rows) else None
+
+
+@intrinsic
+def write_transposed(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
+    """`matrix[row + i, column + j] = tile[j][i]`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vectors, channels = Vectors(context, builder, tile.dtype), cgutils.unpack_tuple(builder, values[3])
+        left, right = _transpose_squares(vectors, channels[:4]), _transpose_squares(vectors, channels[4:])
+        count = tile.dtype.count
+        for i in range(count):
+            square = [i // 4 * 4 + lane for lane in range(4)]
+            pair = vectors.shuffle(left[i % 4], right[i % 4], square + [count + lane for lane in square])
+            vectors.store(pair, vectors.address(matrix, values[0], builder.add(values[1], _index(i)), values[2]))
+
+    signature = types.void(matrix, types.intp, types.intp, _tile_of(matrix))
+    return (signature, generate) if is_matrix(matrix) else None
+
+
+@intrinsic
+def read_transposed(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The tile that `write_transposed` would have put there."""
+    tile = _tile_of(matrix)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors, fours = Vectors(context, builder, tile.dtype), Vectors(context, builder, Lanes(matrix.dtype, 4))
+
+        def every_fourth_row(down: int, across: int) -> Any:
+            column = builder.add(values[2], _index(across))
+            rows = [builder.add(values[1], _index(i)) for i in range(down, tile.dtype.count, 4)]
+            parts = [fours.load(fours.address(matrix, values[0], row, column)) for row in rows]
+            while len(parts) > 1:
+                both = list(range(2 * parts[0].type.count))
+                parts = [vectors.shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+            return parts[0]
+
+        left, right = (
+            _transpose_squares(vectors, [every_fourth_row(down, across) for down in range(4)]) for across in (0, 4)
         )
+        return context.make_tuple(builder, tile, left + right)
 
-        def address(matrix: int, down: Any, across: int) -> Any:
-            kinds = signature.args[matrix]
-            array, *corner = cgutils.unpack_tuple(builder, arguments[matrix])
-            row, column = (
-                context.cast(builder, x, kind, types.intp) for x, kind in zip(corner, kinds[1:], strict=True)
-            )
-            array = context.make_array(kinds[0])(context, builder, array)
-            start = builder.mul(builder.add(row, down), builder.extract_value(array.shape, 1))
-            return builder.gep(array.data, [builder.add(start, builder.add(column, integer(across)))])
+    return (tile(matrix, types.intp, types.intp), generate) if is_matrix(matrix) else None
 
-        def as_vector(pointer: Any) -> Any:
-            return builder.bitcast(pointer, vector.as_pointer())
 
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(TILE)]
-        first_lane = ir.VectorType(ir.IntType(32), TILE)(None)
-        with cgutils.for_range(builder, arguments[3]) as k:
-            lanes = builder.load(as_vector(address(1, k.index, 0)), align=bits // 8)
-            for r, total in enumerate(sums):
-                factor = builder.insert_element(
-                    vector(None), builder.load(address(0, k.index, r)), integer(0)
-                )
-                factor = builder.shuffle_vector(factor, factor, first_lane)
-                builder.store(builder.call(multiply_add, [factor, lanes, builder.load(total)]), total)
-        for r, total in enumerate(sums):
-            builder.store(builder.load(total), as_vector(address(2, integer(r), 0)), align=bits // 8)
+@intrinsic
+def write_upwards(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
+    """`matrix[row - j, column + i] = tile[j][i]`."""
 
-    return types.void(left, right, out, types.intp), generate
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vectors = Vectors(context, builder, tile.dtype)
+        for j, lanes in enumerate(cgutils.unpack_tuple(builder, values[3])):
+            vectors.store(lanes, vectors.address(matrix, values[0], builder.sub(values[1], _index(j)), values[2]))
+
+    signature = types.void(matrix, types.intp, types.intp, _tile_of(matrix))
+    return (signature, generate) if is_matrix(matrix) else None
+
+
+def _transpose_squares(vectors: Vectors, four: list[Any]) -> list[Any]:
+    """Transpose each 4 x 4 square of four vectors, by interleaving twice."""
+    count = vectors.kind.count
+    masks = [[i // 4 * 4 + half + i % 4 // 2 + i % 2 * count for i in range(count)] for half in (0, 2)]
+    for _ in range(2):
+        four = [vectors.shuffle(four[i], four[i + 2], mask) for i in range(2) for mask in masks]
+    return four
