@@ -19,7 +19,6 @@ from numba.extending import intrinsic
 
 Team = tuple[int, int]
 
-_SLICES_PER_THREAD = 8
 _FORKED_WITHOUT_EXEC = 0x40
 _FAILED = 1 << 30
 _POINTER, _INT32 = cgutils.voidptr_t, cgutils.int32_t
@@ -57,8 +56,8 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
     """Turn the kernel `function(start, stop, *arguments)`, which returns a status of 0 or more, into
     `function(team, size, grain, arguments)`, for other kernels to call.
 
-    That covers `range(size)` in slices of at least `grain`, and returns the largest status. Threads take slices
-    as they become free, since one may start late.
+    That covers `range(size)` in slices of at least `grain`, and returns the largest status. There is
+    at most one slice for each thread: finer ones would move memory between the cores' caches.
     """
 
     @intrinsic
@@ -71,9 +70,8 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
             context.add_linking_libs([compiled.library])
             (launcher, threads), size, grain = cgutils.unpack_tuple(builder, values[0]), *values[1:3]
             number, most = size.type, builder.sdiv(size, grain)
-            is_alone = builder.or_(*(builder.icmp_signed("<", n, number(2)) for n in (threads, most)))
-            wanted = builder.mul(threads, number(_SLICES_PER_THREAD))
-            slices = builder.select(builder.icmp_signed("<", most, wanted), most, wanted)
+            slices = builder.select(builder.icmp_signed("<", most, threads), most, threads)
+            is_alone = builder.icmp_signed("<", slices, number(2))
             fields = number(0), number(0), builder.select(is_alone, number(1), slices), size, values[3]
             job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
             worker = _define_worker(context, builder.module, compiled, job.allocated_type)

@@ -24,16 +24,8 @@ def gradients(
     d_v: np.ndarray,
 ) -> int:
     """Add to `d_u` and `d_v`. `per_pair` is working space of shape `[2, blocks, columns, BLOCK]`."""
-    columns, channels = whitening.shape[:2]
-    # With the channels in reverse, the transposed whitening is lower triangular too. The constant is left out.
-    top = max(channels - 1, TILE)
-    weights = np.zeros((columns, top, top), u.dtype)
-    for column in range(columns):
-        for j in range(1, channels):
-            for k in range(1, j + 1):
-                weights[column, top - j, top - k] = whitening[column, j, k]
     blocks, grain = per_pair.shape[1], 1 + GRAIN // (BLOCK * upstream.shape[1])
-    status = _gradients(team, blocks, grain, (u, v, index, is_squashed, steps, weights, upstream, per_pair))
+    status = _gradients(team, blocks, grain, (u, v, index, is_squashed, steps, whitening, upstream, per_pair))
     if status == OK:
         _add_to_nodes(team, 2, 1 + GRAIN // (per_pair.size + 1), (per_pair, index, d_u, d_v))
     return status
@@ -49,11 +41,18 @@ def _gradients(
     index: np.ndarray,
     is_squashed: bool,
     steps: np.ndarray,
-    weights: np.ndarray,
+    whitening: np.ndarray,
     upstream: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    columns, top, width = len(weights), weights.shape[1], len(steps)
+    columns, width = len(whitening), len(steps)  # the constant channel has no gradient to give or take
+    top = max(width, TILE)
+    # With the channels in reverse, the transposed whitening is lower triangular too.
+    weights = np.zeros((columns, top, top), u.dtype)
+    for column in range(columns):
+        for j in range(1, width + 1):
+            for k in range(1, j + 1):
+                weights[column, top - j, top - k] = whitening[column, j, k]
     ends, point = np.empty((2, BLOCK), np.uint64), new_rows(4, u)
     p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
     spare = np.zeros((BLOCK, top), u.dtype)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphsym.kernels import inner_kernel, kernel, kernel_step
-from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, gather, get_row, multiply_add, new_rows, prefetch, set_row
+from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, gather, get_row, multiply_add, new_rows, set_row
 from graphsym.pairs.squash import OUTSIDE_TRIANGLE, TRIANGLE_TOLERANCE
-from graphsym.pairs.tile import TILE, triangular_product, write_transposed
+from graphsym.pairs.tile import TILE, prefetch, triangular_product, write_transposed
 from graphsym.tensors import OUT_OF_RANGE
 from graphsym.threads import Team, sliced
 
@@ -28,15 +28,8 @@ def features(
     out: np.ndarray,
 ) -> int:
     """Fill `out` from squashed scalars, and return an index into `PROBLEMS`."""
-    columns, channels = whitening.shape[:2]
-    padded = max(channels, first_channel + TILE)
-    weights = np.zeros((columns, padded, padded), out.dtype)
-    for column in range(columns):
-        for j in range(channels):
-            for k in range(j + 1):
-                weights[column, k, j] = whitening[column, j, k]
     blocks, grain = -(-len(out) // BLOCK), 1 + GRAIN // (BLOCK * out.shape[1])
-    return _features(team, blocks, grain, (u, v, index, is_squashed, steps, weights, first_channel, out))
+    return _features(team, blocks, grain, (u, v, index, is_squashed, steps, whitening, first_channel, out))
 
 
 @sliced
@@ -49,12 +42,17 @@ def _features(
     index: np.ndarray,
     is_squashed: bool,
     steps: np.ndarray,
-    weights: np.ndarray,
+    whitening: np.ndarray,
     first_channel: int,
     out: np.ndarray,
 ) -> int:
-    columns, channels = weights.shape[:2]
-    width = out.shape[1] // columns
+    columns, width = len(whitening), whitening.shape[1] - first_channel
+    channels = first_channel + max(width, TILE)
+    weights = np.zeros((columns, channels, channels), out.dtype)
+    for column in range(columns):
+        for j in range(whitening.shape[1]):
+            for k in range(j + 1):
+                weights[column, k, j] = whitening[column, j, k]
     ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(4, out), new_rows(channels, out)
     spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
@@ -130,7 +128,7 @@ def _whiten(
     ahead = (row + BLOCK) * out.shape[1] + offset * BLOCK
     for i in range(0, BLOCK, lanes):
         for end in range(len(p), first_channel, -TILE):
-            prefetch(out, ahead + i * (len(p) - first_channel) + (len(p) - end) * lanes, lanes * TILE)
+            prefetch(out, ahead + i * (len(p) - first_channel) + (len(p) - end) * lanes)
             j = max(end - TILE, first_channel)  # the first tile may overlap the second
             write_transposed(out, row + i, offset + j - first_channel, triangular_product(weights[column], j, p, i))
 

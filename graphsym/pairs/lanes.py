@@ -19,7 +19,7 @@ from graphsym.kernels import kernel
 REGISTER_BYTES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
 BLOCK = REGISTER_BYTES  # four registers of float32, which hides the latency of a recurrence
 FAN = 16
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class Lanes(types.Type):
@@ -75,8 +75,8 @@ def is_matrix(kind: Any) -> bool:
 @kernel
 def new_rows(count: int, like: np.ndarray) -> np.ndarray:
     """`[count, BLOCK]` zeros that start on a cache line, so that no register straddles two."""
-    spare = np.zeros(count * BLOCK + _CACHE_LINE, like.dtype)
-    start = -np.intp(spare.ctypes.data) % _CACHE_LINE // like.itemsize
+    spare = np.zeros(count * BLOCK + CACHE_LINE, like.dtype)
+    start = -np.intp(spare.ctypes.data) % CACHE_LINE // like.itemsize
     return spare[start : start + count * BLOCK].reshape(count, BLOCK)
 
 
@@ -165,19 +165,3 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-
-
-@intrinsic
-def prefetch(_: Any, matrix: Any, start: Any, count: Any) -> Any:
-    """Start loading `matrix.flat[start : start + count]` into the cache. It need not exist."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        data, flag = context.make_array(matrix)(context, builder, values[0]).data, cgutils.int32_t
-        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        hint = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        line = cgutils.intp_t(8 * _CACHE_LINE // matrix.dtype.bitwidth)
-        with cgutils.for_range_slice(builder, values[1], builder.add(*values[1:]), line) as (entry, _):
-            address = builder.bitcast(builder.gep(data, [entry]), cgutils.voidptr_t)
-            builder.call(hint, [address, flag(1), flag(3), flag(1)])  # for writing, all levels, data
-
-    return types.void(matrix, types.intp, types.intp), generate

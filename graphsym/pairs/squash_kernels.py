@@ -5,62 +5,58 @@ import math
 import numpy as np
 
 from graphsym.kernels import inner_kernel, kernel, kernel_step
-from graphsym.pairs.lanes import FAN, count_below, multiply_add, new_rows
+from graphsym.pairs.lanes import FAN, count_below, multiply_add
 from graphsym.threads import Team, sliced
 
-_GRAIN = 4_000  # scalars, below which a slice is not worth another thread
+_QUANTILE_GRAIN, _SIGMOID_GRAIN = 1_000, 3_000  # scalars, below which a slice is not worth another thread
 _RUN = 32  # rows that the sigmoid takes as one flat run
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(15, -1, -1))
-_BATCH = 256
+_BATCH = 256  # rows that are searched together
 
 
 @kernel
 def quantile(team: Team, values: np.ndarray, table: np.ndarray, out: np.ndarray, slopes: np.ndarray) -> bool:
     """Whether all `values` were finite. The derivatives go to `slopes`, unless it is empty."""
-    columns, count = len(table), table.shape[2] - 1
-    groups = -(-count // FAN)
-    # A search tree of two levels: where each segment ends, and where each group of segments does.
-    leaves = np.full((columns, groups * FAN), np.inf, values.dtype)
-    roots = np.full((columns, -(-groups // FAN) * FAN), np.inf, values.dtype)
-    gradients = np.empty((columns, count))
-    for column in range(columns):
-        knots, levels = table[column, 0], table[column, 1]
-        for j in range(count):
-            gradients[column, j] = (levels[j + 1] - levels[j]) / (knots[j + 1] - knots[j])
-        for j in range(count - 1):
-            leaves[column, j] = knots[j + 1]
-        for group in range(groups - 1):
-            roots[column, group] = knots[(group + 1) * FAN]
-    arguments = values, table, roots, leaves, gradients, out, slopes
-    return not _quantile(team, len(values), 1 + _GRAIN // columns, arguments)
+    return not _quantile(team, len(values), 1 + _QUANTILE_GRAIN // len(table), (values, table, out, slopes))
 
 
 @sliced
 @kernel
 def _quantile(
-    start: int,
-    stop: int,
-    values: np.ndarray,
-    table: np.ndarray,
-    roots: np.ndarray,
-    leaves: np.ndarray,
-    gradients: np.ndarray,
-    out: np.ndarray,
-    slopes: np.ndarray,
+    start: int, stop: int, values: np.ndarray, table: np.ndarray, out: np.ndarray, slopes: np.ndarray
 ) -> int:
-    segments = np.empty(_BATCH, np.uint64)
+    columns, count = len(table), table.shape[2] - 1
+    groups = -(-count // FAN)
+    # A search tree of two levels: where each segment between knots ends, and where each group of them does.
+    leaves = np.full((columns, groups * FAN), np.inf, values.dtype)
+    roots = np.full((columns, -(-groups // FAN) * FAN), np.inf, values.dtype)
+    rises, segments = np.empty((columns, count)), np.empty(_BATCH, np.uint64)
+    for column in range(columns):
+        _prepare(table[column, 0], table[column, 1], roots[column], leaves[column], rises[column])
     for first in range(start, stop, _BATCH):
         size = min(_BATCH, stop - first)
-        for column in range(len(table)):
+        for column in range(columns):
             _search(values, first, size, column, roots, leaves, segments)
-            if not _interpolate(values, first, size, column, table, gradients, segments, out, slopes):
+            if not _interpolate(values, first, size, column, table, rises, segments, out, slopes):
                 return 1
     return 0
 
 
 @kernel_step
-def _search(values, first, size, column, roots, leaves, segments):
-    # One level at a time, so that the searches overlap.
+def _prepare(knots: np.ndarray, levels: np.ndarray, roots: np.ndarray, leaves: np.ndarray, rises: np.ndarray) -> None:
+    for j in range(len(rises)):
+        rises[j] = (levels[j + 1] - levels[j]) / (knots[j + 1] - knots[j])
+    for j in range(len(rises) - 1):
+        leaves[j] = knots[j + 1]
+    for group in range(len(leaves) // FAN):
+        roots[group] = leaves[group * FAN + FAN - 1]
+
+
+@kernel_step
+def _search(
+    values: np.ndarray, first: int, size: int, column: int, roots: np.ndarray, leaves: np.ndarray, segments: np.ndarray
+) -> None:
+    """One level at a time, so that the searches overlap."""
     for i in range(size):
         segments[i] = 0
     for top in range(0, roots.shape[1], FAN):
@@ -71,16 +67,26 @@ def _search(values, first, size, column, roots, leaves, segments):
 
 
 @kernel_step
-def _interpolate(values, first, size, column, table, gradients, segments, out, slopes):
+def _interpolate(
+    values: np.ndarray,
+    first: int,
+    size: int,
+    column: int,
+    table: np.ndarray,
+    rises: np.ndarray,
+    segments: np.ndarray,
+    out: np.ndarray,
+    slopes: np.ndarray,
+) -> bool:
     knots, levels = table[column, 0], table[column, 1]
     low, high = knots[0], knots[-1]
     for i in range(size):
         row, j = np.uint64(first + i), segments[i]
         x = np.float64(values[row, column])
         if low <= x <= high:
-            while knots[j + np.uint64(1)] < x:  # the search rounded this knot up to `x`
+            while knots[j + np.uint64(1)] < x:  # the tree holds this knot rounded up to `x`
                 j += np.uint64(1)
-            slope = gradients[column, j]
+            slope = rises[column, j]
             level = levels[j] + slope * (x - knots[j])
         elif abs(x) < np.inf:
             room = levels[0] if x < low else 1 - levels[-1]
@@ -104,7 +110,7 @@ def sigmoid(team: Team, values: np.ndarray, table: np.ndarray, out: np.ndarray, 
         for row in range(_RUN):
             means[row, column], rates[row, column] = table[column, 0, 0], 1 / table[column, 1, 0]
     arguments = values.ravel(), means.ravel(), rates.ravel(), out.ravel(), slopes.ravel()
-    return not _sigmoid(team, -(-len(values) // _RUN), 1 + _GRAIN // means.size, arguments)
+    return not _sigmoid(team, -(-len(values) // _RUN), 1 + _SIGMOID_GRAIN // means.size, arguments)
 
 
 @sliced

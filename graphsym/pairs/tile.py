@@ -6,13 +6,15 @@ registers, on its way to or from them.
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphsym.pairs.lanes import REGISTER_BYTES, Lanes, Vectors, is_matrix
+from graphsym.pairs.lanes import CACHE_LINE, REGISTER_BYTES, Lanes, Vectors, is_matrix
 
 TILE = 8
+_WRITE_DATA_ALL_LEVELS = 1, 3, 1
 _index = cgutils.intp_t
 
 
@@ -54,10 +56,13 @@ def write_transposed(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> A
         vectors, channels = Vectors(context, builder, tile.dtype), cgutils.unpack_tuple(builder, values[3])
         left, right = _transpose_squares(vectors, channels[:4]), _transpose_squares(vectors, channels[4:])
         count = tile.dtype.count
+        address = vectors.address(matrix, *values[:3])
+        stride = builder.extract_value(context.make_array(matrix)(context, builder, values[0]).shape, 1)
         for i in range(count):
             square = [i // 4 * 4 + lane for lane in range(4)]
             pair = vectors.shuffle(left[i % 4], right[i % 4], square + [count + lane for lane in square])
-            vectors.store(pair, vectors.address(matrix, values[0], builder.add(values[1], _index(i)), values[2]))
+            vectors.store(pair, address)
+            address = builder.gep(address, [stride])
 
     signature = types.void(matrix, types.intp, types.intp, _tile_of(matrix))
     return (signature, generate) if is_matrix(matrix) else None
@@ -99,6 +104,21 @@ def write_upwards(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
 
     signature = types.void(matrix, types.intp, types.intp, _tile_of(matrix))
     return (signature, generate) if is_matrix(matrix) else None
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, start: Any) -> Any:
+    """Start caching a tile's worth of `matrix.flat[start:]`, which need not exist."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data, flag = context.make_array(matrix)(context, builder, values[0]).data, cgutils.int32_t
+        first = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        prototype = ir.FunctionType(ir.VoidType(), [first.type, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [first.type], prototype)
+        for line in range(0, TILE * REGISTER_BYTES, CACHE_LINE):
+            builder.call(hint, [builder.gep(first, [_index(line)]), *map(flag, _WRITE_DATA_ALL_LEVELS)])
+
+    return types.void(matrix, types.intp), generate
 
 
 def _transpose_squares(vectors: Vectors, four: list[Any]) -> list[Any]:
