@@ -15,7 +15,11 @@ from graphsym.tensors import gradient_needs_torch
 from graphsym.threads import team
 
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
-_SQUASHES = {"quantile": squash_kernels.quantile, "sigmoid": squash_kernels.sigmoid, "none": squash_kernels.none}
+_SQUASHES = {
+    "quantile": squash_kernels.quantile,
+    "sigmoid": squash_kernels.sigmoid,
+    "none": squash_kernels.none,
+}
 
 
 def fused_features(formula: Formula, first: Tensor, second: Tensor, edge_index: Tensor | None) -> Tensor:

@@ -3,7 +3,26 @@
 import numpy as np
 
 from graphsym.kernels import inner_kernel, kernel, kernel_step
-from graphsym.pairs.kernels import BAD_INDEX, GRAIN, OK, Q, S, U, V, basis, copy_corner, find_ends, find_points
+from graphsym.pairs.kernels import (
+    BAD_INDEX,
+    BEFORE,
+    CARRY,
+    CHANNEL,
+    GRAIN,
+    LAST,
+    OFFSET,
+    OK,
+    RAISES_K,
+    SLOPE,
+    Q,
+    S,
+    U,
+    V,
+    basis,
+    copy_corner,
+    find_ends,
+    find_points,
+)
 from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
 from graphsym.pairs.tile import TILE, read_transposed, triangular_product, write_upwards
 from graphsym.threads import Team, sliced
@@ -53,6 +72,7 @@ def _gradients(
         for j in range(1, width + 1):
             for k in range(1, j + 1):
                 weights[column, top - j, top - k] = whitening[column, j, k]
+    links, factors = steps.astype(np.intp), steps.astype(u.dtype)
     ends, point = np.empty((2, BLOCK), np.uint64), new_rows(4, u)
     p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
     spare = np.zeros((BLOCK, top), u.dtype)
@@ -69,9 +89,9 @@ def _gradients(
                 copy_corner(upstream, first, offset, size, width, spare, 0, 0)
                 _read_in_reverse(spare, 0, 0, d_phi)
             find_points(u, v, ends, column, is_squashed, point)
-            basis(steps, point, p)
+            basis(links, factors, point, p)
             _whiten_backwards(weights, column, d_phi, d_p)
-            _basis_backwards(steps, point, p, d_p, is_squashed, out, block, column)
+            _basis_backwards(links, factors, point, p, d_p, is_squashed, out, block, column)
     return OK
 
 
@@ -93,7 +113,8 @@ def _whiten_backwards(weights: np.ndarray, column: int, d_phi: np.ndarray, d_p: 
 
 @kernel_step
 def _basis_backwards(
-    steps: np.ndarray,
+    links: np.ndarray,
+    factors: np.ndarray,
     point: np.ndarray,
     p: np.ndarray,
     d_p: np.ndarray,
@@ -104,14 +125,14 @@ def _basis_backwards(
 ) -> None:
     s, q = get_row(point, S), get_row(point, Q)
     d_s = d_q = s * 0
-    for j in range(len(steps) - 1, -1, -1):
-        new, last, before = get_row(d_p, j + 1), int(steps[j, 1]), int(steps[j, 2])
-        slope, offset, carry = steps[j, 3], steps[j, 4], steps[j, 5]
+    for j in range(len(links) - 1, -1, -1):
+        new, last, before = get_row(d_p, links[j, CHANNEL]), links[j, LAST], links[j, BEFORE]
+        slope, offset, carry = factors[j, SLOPE], factors[j, OFFSET], factors[j, CARRY]
         d_factor = new * get_row(p, last)
-        if steps[j, 0]:
+        if links[j, RAISES_K]:
             s2 = s * s
             d_q = multiply_add(slope, d_factor, d_q)
-            d_s2 = multiply_add(offset, d_factor, 2 * carry * s2 * new * get_row(p, before))
+            d_s2 = multiply_add(offset, d_factor, (carry + carry) * s2 * new * get_row(p, before))
             d_s = multiply_add(2 * s, d_s2, d_s)
             _add_product(d_p, last, new, multiply_add(slope, q, offset * s2))
             _add_product(d_p, before, new, carry * s2 * s2)
@@ -143,5 +164,7 @@ def _add_to_nodes(
         for pair in range(np.uint64(index.shape[1] if len(index) else len(total))):
             node = np.uint64(index[side, pair]) if len(index) else pair
             for column in range(total.shape[1]):
-                total[node, column] += per_pair[side, pair // np.uint64(BLOCK), column, pair % np.uint64(BLOCK)]
+                total[node, column] += per_pair[
+                    side, pair // np.uint64(BLOCK), column, pair % np.uint64(BLOCK)
+                ]
     return OK

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from graphsym.kernels import inner_kernel, kernel, kernel_step
+from graphsym.kernels import kernel, kernel_step
+from graphsym.pairs.basis import Step
 from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, gather, get_row, multiply_add, new_rows, set_row
 from graphsym.pairs.squash import OUTSIDE_TRIANGLE, TRIANGLE_TOLERANCE
 from graphsym.pairs.tile import TILE, prefetch, triangular_product, write_transposed
@@ -13,6 +14,7 @@ GRAIN = 10_000  # output values, below which a slice is not worth another thread
 PROBLEMS = (None, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
 OK, BAD_INDEX, _OUTSIDE = range(len(PROBLEMS))
 U, V, S, Q = range(4)
+RAISES_K, LAST, BEFORE, SLOPE, OFFSET, CARRY, CHANNEL = range(len(Step._fields))
 
 
 @kernel
@@ -53,6 +55,7 @@ def _features(
         for j in range(whitening.shape[1]):
             for k in range(j + 1):
                 weights[column, k, j] = whitening[column, j, k]
+    links, factors = steps.astype(np.intp), steps.astype(out.dtype)
     ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(4, out), new_rows(channels, out)
     spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
@@ -63,7 +66,7 @@ def _features(
             find_points(u, v, ends, column, is_squashed, point)
             if not (is_squashed or _in_triangle(point)):
                 return _OUTSIDE
-            basis(steps, point, p)
+            basis(links, factors, point, p)
             if size == BLOCK and width >= TILE:
                 _whiten(weights, column, first_channel, p, out, first, column * width)
             else:
@@ -73,7 +76,9 @@ def _features(
 
 
 @kernel_step
-def find_ends(index: np.ndarray, first: int, size: int, u: np.ndarray, v: np.ndarray, ends: np.ndarray) -> bool:
+def find_ends(
+    index: np.ndarray, first: int, size: int, u: np.ndarray, v: np.ndarray, ends: np.ndarray
+) -> bool:
     """Where the scalars of a block's ends start, and whether all exist. An empty `index` pairs row by row."""
     is_inside, columns = True, np.uint64(u.shape[1])
     for side, nodes in enumerate((len(u), len(v))):
@@ -87,7 +92,9 @@ def find_ends(index: np.ndarray, first: int, size: int, u: np.ndarray, v: np.nda
 
 
 @kernel_step
-def find_points(u: np.ndarray, v: np.ndarray, ends: np.ndarray, column: int, is_squashed: bool, point: np.ndarray) -> None:
+def find_points(
+    u: np.ndarray, v: np.ndarray, ends: np.ndarray, column: int, is_squashed: bool, point: np.ndarray
+) -> None:
     a, b = gather(u, column, ends, 0), gather(v, column, ends, 1)
     m, r = a + b, a * b
     set_row(point, U, a)
@@ -106,23 +113,31 @@ def _in_triangle(point: np.ndarray) -> bool:
 
 
 @kernel_step
-def basis(steps: np.ndarray, point: np.ndarray, p: np.ndarray) -> None:
+def basis(links: np.ndarray, factors: np.ndarray, point: np.ndarray, p: np.ndarray) -> None:
+    """`links` and `factors` are the basis's `step_table`, as integers and in the type of `p`."""
     s, q = get_row(point, S), get_row(point, Q)
     set_row(p, 0, 1)
-    for j in range(len(steps)):
-        last, before = get_row(p, int(steps[j, 1])), get_row(p, int(steps[j, 2]))
-        slope, offset, carry = steps[j, 3], steps[j, 4], steps[j, 5]
-        if steps[j, 0]:
-            s2 = s * s
+    last = before = get_row(p, 0)
+    for j in range(len(links)):
+        slope, offset, carry = factors[j, SLOPE], factors[j, OFFSET], factors[j, CARRY]
+        if links[j, RAISES_K]:
+            s2, last, before = s * s, get_row(p, links[j, LAST]), get_row(p, links[j, BEFORE])
             new = multiply_add(multiply_add(slope, q, offset * s2), last, carry * s2 * s2 * before)
         else:
             new = multiply_add(multiply_add(slope, s, offset), last, carry * before)
-        set_row(p, j + 1, new)
+        set_row(p, links[j, CHANNEL], new)
+        last, before = new, last
 
 
 @kernel_step
 def _whiten(
-    weights: np.ndarray, column: int, first_channel: int, p: np.ndarray, out: np.ndarray, row: int, offset: int
+    weights: np.ndarray,
+    column: int,
+    first_channel: int,
+    p: np.ndarray,
+    out: np.ndarray,
+    row: int,
+    offset: int,
 ) -> None:
     lanes = REGISTER_BYTES // p.itemsize
     ahead = (row + BLOCK) * out.shape[1] + offset * BLOCK
@@ -130,7 +145,9 @@ def _whiten(
         for end in range(len(p), first_channel, -TILE):
             prefetch(out, ahead + i * (len(p) - first_channel) + (len(p) - end) * lanes)
             j = max(end - TILE, first_channel)  # the first tile may overlap the second
-            write_transposed(out, row + i, offset + j - first_channel, triangular_product(weights[column], j, p, i))
+            write_transposed(
+                out, row + i, offset + j - first_channel, triangular_product(weights[column], j, p, i)
+            )
 
 
 @kernel_step

@@ -38,7 +38,12 @@ class Vectors:
     """The LLVM instructions for one kind of `Lanes`."""
 
     def __init__(self, context: Any, builder: Any, kind: Lanes) -> None:
-        self.context, self.builder, self.kind, self.type = context, builder, kind, context.get_value_type(kind)
+        self.context, self.builder, self.kind, self.type = (
+            context,
+            builder,
+            kind,
+            context.get_value_type(kind),
+        )
 
     def cast(self, value: Any, kind: Any) -> Any:
         """Lanes as they are, or a number in every lane."""
@@ -54,7 +59,9 @@ class Vectors:
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
         name = f"llvm.fmuladd.v{self.kind.count}f{self.kind.dtype.bitwidth}"
         prototype = ir.FunctionType(self.type, [self.type] * 3)
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, prototype, name), [a, b, c])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, prototype, name), [a, b, c]
+        )
 
     def address(self, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
         matrix = self.context.make_array(kind)(self.context, self.builder, matrix)
@@ -139,7 +146,9 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         if lanes is None:
             prototype = ir.FunctionType(values[0].type, [values[0].type] * 3)
-            return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [values[0].type], prototype), values)
+            return builder.call(
+                builder.module.declare_intrinsic("llvm.fmuladd", [values[0].type], prototype), values
+            )
         vectors = Vectors(context, builder, lanes)
         return vectors.multiply_add(*map(vectors.cast, values, (a, b, c)))
 

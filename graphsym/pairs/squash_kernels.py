@@ -43,7 +43,9 @@ def _quantile(
 
 
 @kernel_step
-def _prepare(knots: np.ndarray, levels: np.ndarray, roots: np.ndarray, leaves: np.ndarray, rises: np.ndarray) -> None:
+def _prepare(
+    knots: np.ndarray, levels: np.ndarray, roots: np.ndarray, leaves: np.ndarray, rises: np.ndarray
+) -> None:
     for j in range(len(rises)):
         rises[j] = (levels[j + 1] - levels[j]) / (knots[j + 1] - knots[j])
     for j in range(len(rises) - 1):
@@ -54,14 +56,22 @@ def _prepare(knots: np.ndarray, levels: np.ndarray, roots: np.ndarray, leaves: n
 
 @kernel_step
 def _search(
-    values: np.ndarray, first: int, size: int, column: int, roots: np.ndarray, leaves: np.ndarray, segments: np.ndarray
+    values: np.ndarray,
+    first: int,
+    size: int,
+    column: int,
+    roots: np.ndarray,
+    leaves: np.ndarray,
+    segments: np.ndarray,
 ) -> None:
     """One level at a time, so that the searches overlap."""
     for i in range(size):
         segments[i] = 0
     for top in range(0, roots.shape[1], FAN):
         for i in range(size):
-            segments[i] += np.uint64(FAN) * count_below(roots, column, top, values[np.uint64(first + i), column])
+            segments[i] += np.uint64(FAN) * count_below(
+                roots, column, top, values[np.uint64(first + i), column]
+            )
     for i in range(size):
         segments[i] += count_below(leaves, column, segments[i], values[np.uint64(first + i), column])
 
@@ -116,7 +126,13 @@ def sigmoid(team: Team, values: np.ndarray, table: np.ndarray, out: np.ndarray, 
 @sliced
 @inner_kernel
 def _sigmoid(
-    start: int, stop: int, values: np.ndarray, means: np.ndarray, rates: np.ndarray, out: np.ndarray, slopes: np.ndarray
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    means: np.ndarray,
+    rates: np.ndarray,
+    out: np.ndarray,
+    slopes: np.ndarray,
 ) -> int:
     is_finite = True
     for first in range(start * len(means), stop * len(means), len(means)):

@@ -74,7 +74,10 @@ def read_transposed(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     tile = _tile_of(matrix)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        vectors, fours = Vectors(context, builder, tile.dtype), Vectors(context, builder, Lanes(matrix.dtype, 4))
+        vectors, fours = (
+            Vectors(context, builder, tile.dtype),
+            Vectors(context, builder, Lanes(matrix.dtype, 4)),
+        )
 
         def every_fourth_row(down: int, across: int) -> Any:
             column = builder.add(values[2], _index(across))
@@ -86,7 +89,8 @@ def read_transposed(_: Any, matrix: Any, row: Any, column: Any) -> Any:
             return parts[0]
 
         left, right = (
-            _transpose_squares(vectors, [every_fourth_row(down, across) for down in range(4)]) for across in (0, 4)
+            _transpose_squares(vectors, [every_fourth_row(down, across) for down in range(4)])
+            for across in (0, 4)
         )
         return context.make_tuple(builder, tile, left + right)
 
@@ -100,7 +104,9 @@ def write_upwards(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         vectors = Vectors(context, builder, tile.dtype)
         for j, lanes in enumerate(cgutils.unpack_tuple(builder, values[3])):
-            vectors.store(lanes, vectors.address(matrix, values[0], builder.sub(values[1], _index(j)), values[2]))
+            vectors.store(
+                lanes, vectors.address(matrix, values[0], builder.sub(values[1], _index(j)), values[2])
+            )
 
     signature = types.void(matrix, types.intp, types.intp, _tile_of(matrix))
     return (signature, generate) if is_matrix(matrix) else None
