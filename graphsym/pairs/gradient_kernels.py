@@ -19,12 +19,11 @@ from graphsym.pairs.kernels import (
     U,
     V,
     basis,
-    copy_corner,
     find_ends,
     find_points,
 )
 from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
-from graphsym.pairs.tile import TILE, read_transposed, triangular_product, write_upwards
+from graphsym.pairs.tile import TILE, prefetch, read_transposed, triangular_product, write_upwards
 from graphsym.threads import Team, sliced
 
 
@@ -73,7 +72,7 @@ def _gradients(
             for k in range(1, j + 1):
                 weights[column, top - j, top - k] = whitening[column, j, k]
     links, factors = steps.astype(np.intp), steps.astype(u.dtype)
-    ends, point = np.empty((2, BLOCK), np.uint64), new_rows(4, u)
+    ends, point = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), u)
     p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
     spare = np.zeros((BLOCK, top), u.dtype)
     for block in range(start, stop):
@@ -83,32 +82,39 @@ def _gradients(
             return BAD_INDEX
         for column in range(columns):
             offset = (column + 1) * (upstream.shape[1] // columns) - width
-            if size == BLOCK and width >= TILE:
-                _read_in_reverse(upstream, first, offset, d_phi)
-            else:
-                copy_corner(upstream, first, offset, size, width, spare, 0, 0)
-                _read_in_reverse(spare, 0, 0, d_phi)
+            _read_in_reverse(upstream, first, offset, size, width, spare, d_phi)
             find_points(u, v, ends, column, is_squashed, point)
             basis(links, factors, point, p)
-            _whiten_backwards(weights, column, d_phi, d_p)
+            _whiten_backwards(weights[column], d_phi, d_p)
             _basis_backwards(links, factors, point, p, d_p, is_squashed, out, block, column)
     return OK
 
 
 @kernel_step
-def _read_in_reverse(upstream: np.ndarray, row: int, offset: int, d_phi: np.ndarray) -> None:
-    for i in range(0, BLOCK, REGISTER_BYTES // d_phi.itemsize):
+def _read_in_reverse(
+    upstream: np.ndarray, row: int, offset: int, size: int, width: int, spare: np.ndarray, d_phi: np.ndarray
+) -> None:
+    """Read `upstream[row : row + size, offset : offset + width]`, through `spare` unless tiles cover it."""
+    is_whole, lanes = size == BLOCK and width >= TILE, REGISTER_BYTES // d_phi.itemsize
+    source, top, left = (upstream, row, offset) if is_whole else (spare, 0, 0)
+    if not is_whole:
+        for i in range(size):
+            for j in range(width):
+                spare[i, j] = upstream[np.uint64(row + i), np.uint64(offset + j)]
+    ahead = (row + BLOCK) * upstream.shape[1] + offset * BLOCK
+    for i in range(0, size, lanes):
         for end in range(len(d_phi), 0, -TILE):
+            prefetch(upstream, ahead + i * width + (len(d_phi) - end) * lanes)
             j = max(end - TILE, 0)
-            write_upwards(d_phi, len(d_phi) - 1 - j, i, read_transposed(upstream, row + i, offset + j))
+            write_upwards(d_phi, len(d_phi) - 1 - j, i, read_transposed(source, top + i, left + j))
 
 
 @kernel_step
-def _whiten_backwards(weights: np.ndarray, column: int, d_phi: np.ndarray, d_p: np.ndarray) -> None:
+def _whiten_backwards(weights: np.ndarray, d_phi: np.ndarray, d_p: np.ndarray) -> None:
     for i in range(0, BLOCK, REGISTER_BYTES // d_phi.itemsize):
         for end in range(len(d_phi), 0, -TILE):
             j = max(end - TILE, 0)
-            write_upwards(d_p, len(d_phi) - j, i, triangular_product(weights[column], j, d_phi, i))
+            write_upwards(d_p, len(d_phi) - j, i, triangular_product(weights, j, d_phi, i))
 
 
 @kernel_step

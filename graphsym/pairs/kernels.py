@@ -56,7 +56,7 @@ def _features(
             for k in range(j + 1):
                 weights[column, k, j] = whitening[column, j, k]
     links, factors = steps.astype(np.intp), steps.astype(out.dtype)
-    ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(4, out), new_rows(channels, out)
+    ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), out), new_rows(channels, out)
     spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
         size = min(BLOCK, len(out) - first)
@@ -67,11 +67,7 @@ def _features(
             if not (is_squashed or _in_triangle(point)):
                 return _OUTSIDE
             basis(links, factors, point, p)
-            if size == BLOCK and width >= TILE:
-                _whiten(weights, column, first_channel, p, out, first, column * width)
-            else:
-                _whiten(weights, column, first_channel, p, spare, 0, 0)
-                copy_corner(spare, 0, 0, size, width, out, first, column * width)
+            _whiten(weights[column], first_channel, p, size, spare, out, first, column * width, width)
     return OK
 
 
@@ -132,29 +128,26 @@ def basis(links: np.ndarray, factors: np.ndarray, point: np.ndarray, p: np.ndarr
 @kernel_step
 def _whiten(
     weights: np.ndarray,
-    column: int,
     first_channel: int,
     p: np.ndarray,
+    size: int,
+    spare: np.ndarray,
     out: np.ndarray,
     row: int,
     offset: int,
+    width: int,
 ) -> None:
-    lanes = REGISTER_BYTES // p.itemsize
+    """Fill `out[row : row + size, offset : offset + width]`, through `spare` unless tiles cover it exactly."""
+    is_whole, lanes = size == BLOCK and width >= TILE, REGISTER_BYTES // p.itemsize
+    target, top, left = (out, row, offset) if is_whole else (spare, 0, 0)
+    # The writes are strided, so each column fetches its share of the next block's memory in order.
     ahead = (row + BLOCK) * out.shape[1] + offset * BLOCK
-    for i in range(0, BLOCK, lanes):
+    for i in range(0, size, lanes):
         for end in range(len(p), first_channel, -TILE):
-            prefetch(out, ahead + i * (len(p) - first_channel) + (len(p) - end) * lanes)
+            prefetch(out, ahead + i * width + (len(p) - end) * lanes)
             j = max(end - TILE, first_channel)  # the first tile may overlap the second
-            write_transposed(
-                out, row + i, offset + j - first_channel, triangular_product(weights[column], j, p, i)
-            )
-
-
-@kernel_step
-def copy_corner(
-    source: np.ndarray, top: int, left: int, height: int, width: int, out: np.ndarray, row: int, column: int
-) -> None:
-    """For blocks that do not fill whole tiles."""
-    for i in range(height):
-        for j in range(width):
-            out[np.uint64(row + i), np.uint64(column + j)] = source[np.uint64(top + i), np.uint64(left + j)]
+            write_transposed(target, top + i, left + j - first_channel, triangular_product(weights, j, p, i))
+    if not is_whole:
+        for i in range(size):
+            for j in range(width):
+                out[np.uint64(row + i), np.uint64(offset + j)] = spare[i, j]
