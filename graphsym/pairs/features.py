@@ -18,7 +18,6 @@ from graphsym.pairs.squash import SQUASHES, coordinates, fit_squash, squash, sta
 from graphsym.pairs.whitening import MEASURES, WhiteningReport, describe, inverse_cholesky
 from graphsym.tensors import suits_kernel
 
-_GRAM_CHUNK = 16_384
 # Whitening magnifies rounding by up to 1 / sqrt(shrinkage).
 _LEAST_SHRINKAGE_FOR_FLOAT32 = 1e-3
 
@@ -199,7 +198,7 @@ class PairFeatures(FittedModule):
             self._check_columns(pilot.shape[2])
             table = self.squash_table.cpu()
         else:
-            table = fit_squash(self.squash, pilot.flatten(0, 1).T.contiguous().numpy())
+            table = fit_squash(self.squash, pilot.flatten(0, 1).T.numpy())
         gram = self._gram(pilot[0], pilot[1], table)
         is_white = self.measure == "triangle"
         return (
@@ -209,21 +208,15 @@ class PairFeatures(FittedModule):
         )
 
     def _gram(self, a: Tensor, b: Tensor, table: Tensor) -> Tensor:
-        """`E[p p^T]` under the measure, for float64 pairs on the CPU."""
+        """`E[p p^T]` under the measure, in float64, for pairs on the CPU."""
+        from graphsym.pairs.fused import fused_gram  # loads Numba
+
         identity = self._identity(a.shape[1]).cpu()
         weights = None
         if self.measure == "weighted":
             s, q = coordinates(self.squash, squash(self.squash, table, a), squash(self.squash, table, b))
             weights = self.basis.log_weight(s, q).softmax(1)
-        gram = torch.zeros_like(identity)
-        for start in range(0, len(a), _GRAM_CHUNK):
-            rows = slice(start, start + _GRAM_CHUNK)
-            p = _fused_features()(
-                Formula(self.squash, table, self.basis, identity, 0, torch.float64), a[rows], b[rows], None
-            )
-            p = p.unflatten(1, identity.shape[:2]).transpose(0, 1)
-            terms = (p if weights is None else p * weights[:, rows, None].sqrt()).numpy()
-            gram += torch.from_numpy(terms.swapaxes(1, 2) @ terms)  # NumPy sees that it is symmetric
+        gram = fused_gram(Formula(self.squash, table, self.basis, identity, 0, torch.float64), a, b, weights)
         return gram / len(a) if weights is None else gram
 
     def _identity(self, columns: int) -> Tensor:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from graphsym.errors import InputError
-from graphsym.pairs import gradient_kernels, kernels, squash_kernels
+from graphsym.pairs import gradient_kernels, gram_kernels, kernels, squash_kernels
 from graphsym.pairs.lanes import BLOCK
 from graphsym.pairs.plain import Formula, plain_features
 from graphsym.pairs.squash import NOT_FINITE
 from graphsym.tensors import gradient_needs_torch
 from graphsym.threads import team
 
+_GRAM_ROWS = 8 * gram_kernels.CHUNK
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
 _SQUASHES = {
     "quantile": squash_kernels.quantile,
@@ -27,6 +28,19 @@ def fused_features(formula: Formula, first: Tensor, second: Tensor, edge_index: 
     if (first.requires_grad or second.requires_grad) and torch.is_grad_enabled():
         return _Differentiable.apply(formula, first, None if second is first else second, edge_index)
     return _Evaluation(formula, first, second, edge_index, with_slopes=False).features()
+
+
+def fused_gram(formula: Formula, a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
+    """The sum of `weight p p^T` over the pairs, as `[columns, d, d]`, for a float64 `formula`."""
+    gram = np.zeros(formula.whitening.shape)
+    for start in range(0, len(a), _GRAM_ROWS):
+        rows = slice(start, start + _GRAM_ROWS)
+        arguments = _Evaluation(formula, a[rows], b[rows], None, with_slopes=False).arguments[:-1]
+        own_weights = np.empty((0, 0)) if weights is None else weights[:, rows].contiguous().numpy()
+        parts = np.zeros((-(-len(a[rows]) // gram_kernels.CHUNK), *gram.shape))
+        _check(gram_kernels.gram(team(), *arguments, own_weights, parts))
+        gram += parts.sum(0)
+    return torch.from_numpy(gram + np.tril(gram, -1).swapaxes(1, 2))
 
 
 class _Evaluation:

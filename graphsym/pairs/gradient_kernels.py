@@ -74,6 +74,7 @@ def _gradients(
     links, factors = steps.astype(np.intp), steps.astype(u.dtype)
     ends, point = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), u)
     p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
+    set_row(p, 0, 1)
     spare = np.zeros((BLOCK, top), u.dtype)
     for block in range(start, stop):
         first = block * BLOCK

@@ -12,7 +12,7 @@ from graphsym.threads import Team, sliced
 
 GRAIN = 10_000  # output values, below which a slice is not worth another thread
 PROBLEMS = (None, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
-OK, BAD_INDEX, _OUTSIDE = range(len(PROBLEMS))
+OK, BAD_INDEX, OUTSIDE = range(len(PROBLEMS))
 U, V, S, Q = range(4)
 RAISES_K, LAST, BEFORE, SLOPE, OFFSET, CARRY, CHANNEL = range(len(Step._fields))
 
@@ -57,6 +57,7 @@ def _features(
                 weights[column, k, j] = whitening[column, j, k]
     links, factors = steps.astype(np.intp), steps.astype(out.dtype)
     ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), out), new_rows(channels, out)
+    set_row(p, 0, 1)
     spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
         size = min(BLOCK, len(out) - first)
@@ -64,8 +65,8 @@ def _features(
             return BAD_INDEX
         for column in range(columns):
             find_points(u, v, ends, column, is_squashed, point)
-            if not (is_squashed or _in_triangle(point)):
-                return _OUTSIDE
+            if not (is_squashed or in_triangle(point)):
+                return OUTSIDE
             basis(links, factors, point, p)
             _whiten(weights[column], first_channel, p, size, spare, out, first, column * width, width)
     return OK
@@ -100,7 +101,7 @@ def find_points(
 
 
 @kernel_step
-def _in_triangle(point: np.ndarray) -> bool:
+def in_triangle(point: np.ndarray) -> bool:
     is_inside = True
     for i in range(BLOCK):
         is_inside &= min(point[U, i], point[V, i]) >= -TRIANGLE_TOLERANCE
@@ -110,9 +111,11 @@ def _in_triangle(point: np.ndarray) -> bool:
 
 @kernel_step
 def basis(links: np.ndarray, factors: np.ndarray, point: np.ndarray, p: np.ndarray) -> None:
-    """`links` and `factors` are the basis's `step_table`, as integers and in the type of `p`."""
+    """Fill `p` with the basis times its first row.
+
+    `links` and `factors` are the basis's `step_table`, as integers and in the type of `p`.
+    """
     s, q = get_row(point, S), get_row(point, Q)
-    set_row(p, 0, 1)
     last = before = get_row(p, 0)
     for j in range(len(links)):
         slope, offset, carry = factors[j, SLOPE], factors[j, OFFSET], factors[j, CARRY]

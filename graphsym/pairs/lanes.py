@@ -155,6 +155,19 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return c(c, c, c) if lanes is None else lanes(a, b, c), generate
 
 
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors, [sums] = Vectors(context, builder, lanes), values
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(vectors.shuffle(sums, sums, [*range(at, at + half)]) for at in (0, half)))
+        return builder.extract_element(sums, cgutils.int32_t(0))
+
+    return lanes.dtype(lanes), generate
+
+
 def _lanes_among(*kinds: Any) -> Lanes | None:
     return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
 

@@ -1,6 +1,7 @@
 """A bounded, uniform, seeded sample of a stream of pairs."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -52,7 +53,7 @@ def endpoint_chunks(
 
 
 def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> Tensor:
-    """At most `size` of the pairs, as float64 `[2, pairs, columns]`, in their original order.
+    """At most `size` of the pairs, as float32 or float64 `[2, pairs, columns]`, in their original order.
 
     Every pair draws a random key and the smallest keys win, so how the stream is cut does not matter.
     """
@@ -65,40 +66,50 @@ def draw_pilot(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) ->
 def draw_counted(chunks: Iterable[tuple[Tensor, Tensor]], size: int, seed: int) -> tuple[Tensor, int]:
     """The pilot, which may be empty, and the number of pairs that it was drawn from."""
     random = np.random.default_rng(seed)
-    keys: list[np.ndarray] = []
-    pairs: list[np.ndarray] = []
+    pieces: list[_Piece] = []
     count, held, largest_key = 0, 0, 1.0
     for chunk in chunks:
         if not isinstance(chunk, tuple | list) or len(chunk) != 2:
             raise InputError("fit takes two tensors a and b, or an iterable of (a, b) tuples")
         a, b = as_pairs(*chunk)
-        if pairs and a.shape[1] != pairs[0].shape[2]:
-            raise InputError(f"the pilot changes from {pairs[0].shape[2]} to {a.shape[1]} columns")
+        if pieces and a.shape[1] != pieces[0].a.shape[1]:
+            raise InputError(f"the pilot changes from {pieces[0].a.shape[1]} to {a.shape[1]} columns")
         count += len(a)
         held_as = torch.float32 if a.dtype == b.dtype == torch.float32 else torch.float64
         for start in range(0, len(a), size):
-            piece = np.stack([side[start : start + size].to(held_as).numpy(force=True) for side in (a, b)])
-            if not np.isfinite(piece).all():
+            sides = [side[start : start + size].to(held_as).numpy(force=True) for side in (a, b)]
+            if not all(np.isfinite(side).all() for side in sides):
                 raise InputError(f"the pilot's {NOT_FINITE}")
-            new_keys = random.random((piece.shape[1],))
-            candidates = new_keys < largest_key
-            if candidates.any():
-                keys.append(new_keys[candidates])
-                pairs.append(piece.compress(candidates, axis=1))
-                held += len(keys[-1])
+            piece = _Piece(random.random(len(sides[0])), *sides).up_to(largest_key)
+            if len(piece.keys):
+                pieces.append(piece)
+                held += len(piece.keys)
             if held >= 2 * size:
-                keys, pairs = _smallest(keys, pairs, size)
-                held, largest_key = size, keys[0].max()
+                held, largest_key = size, _keep_smallest(pieces, size)
     if not held:
         return torch.empty(2, 0, 0, dtype=torch.float64), 0
-    return torch.from_numpy(_smallest(keys, pairs, size)[1][0]).double(), count
+    if held > size:
+        _keep_smallest(pieces, size)
+    both = np.concatenate([piece.a for piece in pieces] + [piece.b for piece in pieces])
+    return torch.from_numpy(both).unflatten(0, (2, -1)), count
 
 
-def _smallest(
-    keys: list[np.ndarray], pairs: list[np.ndarray], size: int
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    all_keys, all_pairs = np.concatenate(keys), np.concatenate(pairs, axis=1)
-    if len(all_keys) <= size:
-        return [all_keys], [all_pairs]
-    kept = all_keys <= np.partition(all_keys, size - 1)[size - 1]
-    return [all_keys[kept]], [all_pairs.compress(kept, axis=1)]
+class _Piece(NamedTuple):
+    keys: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+
+    def up_to(self, largest_key: float) -> "_Piece":
+        """Always a copy, since a stream may reuse its tensors."""
+        rows = np.flatnonzero(self.keys <= largest_key)
+        return _Piece(*(part.take(rows, axis=0) for part in self))
+
+
+def _keep_smallest(pieces: list[_Piece], size: int) -> float:
+    """Thin the pieces out in place, which halves the peak memory, and return the largest key left."""
+    keys = np.concatenate([piece.keys for piece in pieces])
+    keys.partition(size - 1)
+    for i, piece in enumerate(pieces):
+        pieces[i] = piece.up_to(keys[size - 1])
+    pieces[:] = [piece for piece in pieces if len(piece.keys)]
+    return keys[size - 1]

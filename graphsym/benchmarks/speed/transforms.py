@@ -31,7 +31,7 @@ def rows(settings: Settings) -> Iterator[Row]:
             "ours": lambda: AddPairFeatures("atom_scalars").fit(dataset[train]).apply_to(dataset),
             "peer": lambda: in_memory(map(AddMonomials(dataset[train]), dataset)),
         },
-        rounds=1,
+        rounds=1 if settings.quick else 3,
     )
     must = None if settings.quick else 20
     yield Row("fit and featurise", dataset.name, costs["ours"], "per-graph transform", costs["peer"], must)
