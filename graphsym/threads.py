@@ -6,8 +6,8 @@ pool would first have to win a core from them.
 
 import ctypes
 import os
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +28,11 @@ _GOMP_PARALLEL = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), _POINTER,
 
 def _find_launcher() -> int:
     """The address of `GOMP_parallel`, which LLVM's and Intel's runtimes also have except on Windows, or 0."""
-    if sys.platform == "linux":
+    with suppress(OSError):  # only Linux says whether this process was forked before it imported graphsym
         flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
         if flags & _FORKED_WITHOUT_EXEC:
             return 0
-    launcher = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    launcher = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
     return ctypes.cast(launcher, ctypes.c_void_p).value or 0
 
 
@@ -68,7 +68,8 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             context.add_linking_libs([compiled.library])
-            (launcher, threads), size, grain = cgutils.unpack_tuple(builder, values[0]), *values[1:3]
+            launcher, threads = cgutils.unpack_tuple(builder, values[0])
+            size, grain = values[1:3]
             number, most = size.type, builder.sdiv(size, grain)
             slices = builder.select(builder.icmp_signed("<", most, threads), most, threads)
             is_alone = builder.icmp_signed("<", slices, number(2))
@@ -93,7 +94,7 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
 
 
 def _define_worker(context: Any, module: ir.Module, compiled: Any, job_type: ir.Type) -> ir.Function:
-    """What each thread runs. A job is the slices taken, the status, all slices, the size and the arguments."""
+    """What each thread runs. A job holds the slices taken, the status, all slices, size and arguments."""
     worker = ir.Function(module, _WORKER, module.get_unique_name("take_slices"))
     worker.linkage = "internal"
     builder = ir.IRBuilder(worker.append_basic_block())

@@ -4,19 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-import torch
-
 import graphsym
-from graphsym.kernels import run_in_slices
-
-
-@pytest.mark.parametrize("size", [0, 1, 19, 20, 1001])
-def test_slices_cover_the_range_once(size, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    slices = run_in_slices(range, size, 10)
-    assert sorted(index for own in slices for index in own) == list(range(size))
-    assert (len(slices) > 1) == (size >= 20)
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

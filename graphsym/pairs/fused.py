@@ -7,19 +7,20 @@ import torch
 from torch import Tensor
 
 from graphsym.errors import InputError
-from graphsym.pairs import gradient_kernels, gram_kernels, kernels, squash_kernels
-from graphsym.pairs.lanes import BLOCK
+from graphsym.pairs.cpu import features, gradients, gram, squash
+from graphsym.pairs.cpu.block import PROBLEMS
+from graphsym.pairs.cpu.lanes import BLOCK
 from graphsym.pairs.plain import Formula, plain_features
 from graphsym.pairs.squash import NOT_FINITE
 from graphsym.tensors import gradient_needs_torch
 from graphsym.threads import team
 
-_GRAM_ROWS = 8 * gram_kernels.CHUNK
+_GRAM_ROWS = 8 * gram.CHUNK
 _ROW_BY_ROW = np.empty((0, 0), np.int64)
 _SQUASHES = {
-    "quantile": squash_kernels.quantile,
-    "sigmoid": squash_kernels.sigmoid,
-    "none": squash_kernels.none,
+    "quantile": squash.quantile,
+    "sigmoid": squash.sigmoid,
+    "none": squash.none,
 }
 
 
@@ -32,15 +33,15 @@ def fused_features(formula: Formula, first: Tensor, second: Tensor, edge_index: 
 
 def fused_gram(formula: Formula, a: Tensor, b: Tensor, weights: Tensor | None) -> Tensor:
     """The sum of `weight p p^T` over the pairs, as `[columns, d, d]`, for a float64 `formula`."""
-    gram = np.zeros(formula.whitening.shape)
+    lower, is_squashed = np.zeros(formula.whitening.shape), formula.squash != "none"
     for start in range(0, len(a), _GRAM_ROWS):
         rows = slice(start, start + _GRAM_ROWS)
-        arguments = _Evaluation(formula, a[rows], b[rows], None, with_slopes=False).arguments[:-1]
-        own_weights = np.empty((0, 0)) if weights is None else weights[:, rows].contiguous().numpy()
-        parts = np.zeros((-(-len(a[rows]) // gram_kernels.CHUNK), *gram.shape))
-        _check(gram_kernels.gram(team(), *arguments, own_weights, parts))
-        gram += parts.sum(0)
-    return torch.from_numpy(gram + np.tril(gram, -1).swapaxes(1, 2))
+        u, v = (_squash(formula, side[rows], with_slopes=False)[0] for side in (a, b))
+        own = np.empty((0, 0)) if weights is None else weights[:, rows].contiguous().numpy()
+        parts = np.zeros((-(-len(u) // gram.CHUNK), *lower.shape))
+        _check(gram.gram(team(), u, v, _ROW_BY_ROW, is_squashed, formula.basis.step_table, own, parts))
+        lower += parts.sum(0)
+    return torch.from_numpy(lower + np.tril(lower, -1).swapaxes(1, 2))
 
 
 class _Evaluation:
@@ -63,14 +64,14 @@ class _Evaluation:
     def features(self) -> Tensor:
         # NumPy asks for huge pages, which halves the cost of first touching a large output.
         out = np.empty(self.shape, self.dtype)
-        _check(kernels.features(team(), *self.arguments, self.first_channel, out))
+        _check(features.features(team(), *self.arguments, self.first_channel, out))
         return torch.from_numpy(out)
 
     def gradients(self, upstream: Tensor) -> tuple[Tensor, Tensor]:
         d_u, d_v = np.zeros(self.u_slopes.shape, self.dtype), np.zeros(self.v_slopes.shape, self.dtype)
         per_pair = np.empty((2, -(-self.shape[0] // BLOCK), d_u.shape[1], BLOCK), self.dtype)
         d_out = np.ascontiguousarray(upstream.numpy(), self.dtype)
-        _check(gradient_kernels.gradients(team(), *self.arguments, d_out, per_pair, d_u, d_v))
+        _check(gradients.gradients(team(), *self.arguments, d_out, per_pair, d_u, d_v))
         d_u *= self.u_slopes
         d_v *= self.v_slopes
         return torch.from_numpy(d_u), torch.from_numpy(d_v)
@@ -119,4 +120,4 @@ class _Differentiable(torch.autograd.Function):
 
 def _check(status: int) -> None:
     if status:
-        raise InputError(kernels.PROBLEMS[status])
+        raise InputError(PROBLEMS[status])

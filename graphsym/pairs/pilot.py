@@ -12,7 +12,7 @@ from graphsym.pairs.squash import NOT_FINITE
 from graphsym.tensors import check_edge_index, require_in_range
 
 EMPTY_PILOT = "the pilot is empty: fitting needs at least one pair (one edge)"
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 
 
 def as_columns(values: Tensor) -> Tensor:

@@ -4,8 +4,6 @@ A fitted squash is a table `[columns, 2, length]`. For "quantile" its rows are t
 for "sigmoid" they hold the mean and the standard deviation.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,8 +26,9 @@ def fit_squash(kind: str, values: np.ndarray) -> Tensor:
     """The table for a float32 or float64 sample `[columns, size]` of both endpoints."""
     if kind == "none":
         return standard_table(len(values))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        tables = list(pool.map(quantile_knots if kind == "quantile" else location_and_scale, values))
+    tables = [
+        quantile_knots(column) if kind == "quantile" else location_and_scale(column) for column in values
+    ]
     length = max(table.shape[1] for table in tables)
     return torch.from_numpy(np.stack([np.pad(t, ((0, 0), (0, length - t.shape[1])), "edge") for t in tables]))
 

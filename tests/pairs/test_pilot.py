@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -26,3 +27,11 @@ def test_the_draw_is_uniform_and_seeded():
 def test_a_changing_column_count_is_refused():
     with pytest.raises(InputError, match="from 2 to 3 columns"):
         draw_pilot([(torch.ones(1, 2),) * 2, (torch.ones(1, 3),) * 2], 10, 0)
+
+
+@given(size=st.integers(1, 1200), seed=st.integers(0, 99))
+def test_the_smallest_keys_win_even_if_the_stream_reuses_its_tensor(size, seed):
+    a, buffer = torch.randn(1000, 2), torch.empty(50, 2)
+    winners = np.sort(np.random.default_rng(seed).random(1000).argsort()[:size])
+    pilot = draw_pilot(((buffer.copy_(part), buffer) for part in a.split(50)), size, seed)
+    assert torch.equal(pilot, a[winners].expand(2, -1, -1))

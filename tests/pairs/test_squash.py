@@ -13,11 +13,17 @@ def quantile_map(pilot):
 
 
 @pytest.mark.parametrize(
-    "draw", [lambda: torch.randn(50_000).exp(), lambda: torch.randint(4, (50_000,)) ** 2]
+    "draw", [lambda size: torch.randn(size).exp(), lambda size: torch.arange(size) % 4 * 10]
 )
-def test_levels_are_mid_ranks(draw):
-    pilot = draw()
+@pytest.mark.parametrize("size", [50_000, 1 << 19])
+def test_levels_are_mid_ranks(draw, size):
+    pilot = draw(size)
     assert np.abs(quantile_map(pilot)(pilot).numpy() - (rankdata(pilot) - 0.5) / len(pilot)).max() < 0.012
+
+
+def test_one_odd_value_in_a_large_pilot_is_resolved():
+    pilot = torch.zeros(1_000_000).index_fill(0, torch.tensor(12_345), 0.01)
+    assert quantile_map(pilot)(torch.tensor([0, 0.01])).diff() > 0.4
 
 
 def test_elements_beyond_the_pilot_stay_distinct():

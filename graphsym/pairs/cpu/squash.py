@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from graphsym.kernels import inner_kernel, kernel, kernel_step
-from graphsym.pairs.lanes import FAN, count_below, multiply_add
+from graphsym.pairs.cpu.lanes import FAN, count_below, multiply_add
 from graphsym.threads import Team, sliced
 
 _QUANTILE_GRAIN, _SIGMOID_GRAIN = 1_000, 3_000  # scalars, below which a slice is not worth another thread

@@ -3,8 +3,8 @@
 import numpy as np
 
 from graphsym.kernels import kernel, kernel_step
-from graphsym.pairs.kernels import OK, OUTSIDE, basis, find_ends, find_points, in_triangle
-from graphsym.pairs.lanes import BLOCK, get_row, new_rows, total
+from graphsym.pairs.cpu.block import OK, OUTSIDE, basis, find_ends, find_points, in_triangle
+from graphsym.pairs.cpu.lanes import BLOCK, get_row, new_rows, total
 from graphsym.threads import Team, sliced
 
 CHUNK = 8192

@@ -93,7 +93,7 @@ def get_row(_: Any, rows: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = Vectors(context, builder, signature.return_type)
-        return vectors.load(vectors.address(rows, *values, cgutils.intp_t(0)))
+        return vectors.load(vectors.address(rows, values[0], values[1], cgutils.intp_t(0)))
 
     return (Lanes(rows.dtype, BLOCK)(rows, types.intp), generate) if is_matrix(rows) else None
 
@@ -104,7 +104,9 @@ def set_row(_: Any, rows: Any, row: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         vectors = Vectors(context, builder, Lanes(rows.dtype, BLOCK))
-        vectors.store(vectors.cast(values[2], value), vectors.address(rows, *values[:2], cgutils.intp_t(0)))
+        vectors.store(
+            vectors.cast(values[2], value), vectors.address(rows, values[0], values[1], cgutils.intp_t(0))
+        )
 
     return (types.void(rows, types.intp, value), generate) if is_matrix(rows) else None
 

@@ -1,9 +1,9 @@
-"""The first derivative of `kernels.features`, block by block in reverse."""
+"""The first derivative of `features`, block by block in reverse."""
 
 import numpy as np
 
 from graphsym.kernels import inner_kernel, kernel, kernel_step
-from graphsym.pairs.kernels import (
+from graphsym.pairs.cpu.block import (
     BAD_INDEX,
     BEFORE,
     CARRY,
@@ -22,8 +22,8 @@ from graphsym.pairs.kernels import (
     find_ends,
     find_points,
 )
-from graphsym.pairs.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
-from graphsym.pairs.tile import TILE, prefetch, read_transposed, triangular_product, write_upwards
+from graphsym.pairs.cpu.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
+from graphsym.pairs.cpu.tile import TILE, prefetch, read_transposed, triangular_product, write_upwards
 from graphsym.threads import Team, sliced
 
 

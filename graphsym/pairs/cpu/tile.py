@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphsym.pairs.lanes import CACHE_LINE, REGISTER_BYTES, Lanes, Vectors, is_matrix
+from graphsym.pairs.cpu.lanes import CACHE_LINE, REGISTER_BYTES, Lanes, Vectors, is_matrix
 
 TILE = 8
 _WRITE_DATA_ALL_LEVELS = 1, 3, 1
