@@ -15,6 +15,7 @@ from graphsym.pairs.features import PairFeatures
 # Degree, columns and edges.
 _FORWARD = (
     (4, 1, 5_000),
+    (8, 1, 5_000),
     (8, 8, 5_000),
     (6, 3, 100_000),
     (4, 1, 2_000_000),

@@ -67,7 +67,7 @@ def _cost_of_the_ideas(name: str, whole: PropertyProblem, batches: int) -> Row:
             arm: _epoch(problem, recipe.network | ARMS[arm].network, recipe.batch_size)
             for arm in (OURS, "neither")
         },
-        9,
+        3 if batches < _BATCHES else 21,  # a difference of a tenth needs many rounds
     )
     return Row(
         "training, both ideas on", _size(name, problem), costs[OURS], "both off", costs["neither"], 1 / 1.15
