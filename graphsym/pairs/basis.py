@@ -64,10 +64,6 @@ class TriangleBasis(nn.Module):
         )
         self.orders = [(total - 2 * k, k) for total in range(degree + 1) for k in range(total // 2 + 1)]
         self.steps = tuple(self._step(n, k) for n, k in self.orders[1:])
-        # For kernels. In this order, each step that raises n follows on from the last two.
-        self.step_table = np.array(
-            sorted(self.steps, key=lambda step: self.orders[step.channel][::-1]), float
-        )
 
     @property
     def num_channels(self) -> int:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from graphsym.errors import InputError
 from graphsym.pairs.cpu import features, gradients, gram, squash
-from graphsym.pairs.cpu.block import PROBLEMS
+from graphsym.pairs.cpu.block import PROBLEMS, step_table
 from graphsym.pairs.cpu.lanes import BLOCK
 from graphsym.pairs.plain import Formula, plain_features
 from graphsym.pairs.squash import NOT_FINITE
@@ -39,7 +39,7 @@ def fused_gram(formula: Formula, a: Tensor, b: Tensor, weights: Tensor | None) -
         u, v = (_squash(formula, side[rows], with_slopes=False)[0] for side in (a, b))
         own = np.empty((0, 0)) if weights is None else weights[:, rows].contiguous().numpy()
         parts = np.zeros((-(-len(u) // gram.CHUNK), *lower.shape))
-        _check(gram.gram(team(), u, v, _ROW_BY_ROW, is_squashed, formula.basis.step_table, own, parts))
+        _check(gram.gram(team(), u, v, is_squashed, _steps(formula), own, parts))
         lower += parts.sum(0)
     return torch.from_numpy(lower + np.tril(lower, -1).swapaxes(1, 2))
 
@@ -59,7 +59,7 @@ class _Evaluation:
             len(u) if edge_index is None else index.shape[1],
             len(whitening) * (whitening.shape[1] - formula.first_channel),
         )
-        self.arguments = u, v, index, formula.squash != "none", formula.basis.step_table, whitening
+        self.arguments = u, v, index, formula.squash != "none", _steps(formula), whitening
 
     def features(self) -> Tensor:
         # NumPy asks for huge pages, which halves the cost of first touching a large output.
@@ -75,6 +75,11 @@ class _Evaluation:
         d_u *= self.u_slopes
         d_v *= self.v_slopes
         return torch.from_numpy(d_u), torch.from_numpy(d_v)
+
+
+def _steps(formula: Formula) -> np.ndarray:
+    basis = formula.basis
+    return step_table(basis.degree, basis.alpha, basis.gamma, basis.kappa)
 
 
 def _squash(formula: Formula, scalars: Tensor, with_slopes: bool) -> tuple[np.ndarray, np.ndarray]:

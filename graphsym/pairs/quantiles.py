@@ -2,7 +2,6 @@
 
 import numpy as np
 
-_MOST_SORTED = 1 << 17  # a level's standard error is then at most 0.0014, a fifth of a segment
 _ORDER_STATISTICS = 4096
 _SEGMENTS = 128
 _MARGIN = 0.004  # of [0, 1], kept free at each end for values beyond the pilot
@@ -14,17 +13,17 @@ _TAIL_STEPS = 4.0 ** np.arange(-1, 6)  # in spreads
 
 def rounding_error(values: np.ndarray) -> float:
     """The relative precision of a sample: float32's if that type holds every value exactly."""
+    if values.dtype == np.float32:
+        return _SINGLE
     with np.errstate(over="ignore"):
         return _SINGLE if np.array_equal(values, values.astype(np.float32)) else _DOUBLE
 
 
 def quantile_knots(values: np.ndarray) -> np.ndarray:
     """Increasing knots and their levels in (0, 1), as `[2, knots]`. Tied values get their mid-rank."""
-    if len(values) > _MOST_SORTED:
-        drawn = values[np.random.default_rng(0).integers(len(values), size=_MOST_SORTED)]
-        values = np.append(drawn, [values.min(), values.max()])
     precision = rounding_error(values)
-    ordered = np.sort(values.astype(np.float32) if precision == _SINGLE else values)  # twice as fast
+    ordered = values.astype(np.float32 if precision == _SINGLE else np.float64)  # float32 sorts twice as fast
+    ordered.sort()
     sample = _evenly_spaced(ordered, _ORDER_STATISTICS).astype(np.float64)
     spread = float(np.ptp(np.quantile(sample, [0.05, 0.95]))) or float(np.ptp(sample))
     for width in (2e-12, 2e-9, 2e-6):

@@ -4,6 +4,8 @@ A fitted squash is a table `[columns, 2, length]`. For "quantile" its rows are t
 for "sigmoid" they hold the mean and the standard deviation.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ SQUASHES = ("quantile", "sigmoid", "none")
 TRIANGLE_TOLERANCE = 1e-6
 NOT_FINITE = "scalars must be finite, but hold NaN or infinity"
 OUTSIDE_TRIANGLE = 'squash="none" needs pairs in the triangle a >= 0, b >= 0, a + b <= 1'
+_LEAST_INVERTIBLE = np.finfo(np.float64).tiny
 
 
 def standard_table(columns: int) -> Tensor:
@@ -26,9 +29,8 @@ def fit_squash(kind: str, values: np.ndarray) -> Tensor:
     """The table for a float32 or float64 sample `[columns, size]` of both endpoints."""
     if kind == "none":
         return standard_table(len(values))
-    tables = [
-        quantile_knots(column) if kind == "quantile" else location_and_scale(column) for column in values
-    ]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        tables = list(pool.map(quantile_knots if kind == "quantile" else location_and_scale, values))
     length = max(table.shape[1] for table in tables)
     return torch.from_numpy(np.stack([np.pad(t, ((0, 0), (0, length - t.shape[1])), "edge") for t in tables]))
 
@@ -38,7 +40,7 @@ def location_and_scale(values: np.ndarray) -> np.ndarray:
     values = np.ascontiguousarray(values, np.float64)
     size = np.abs(values).max() or 1.0  # dividing first keeps the squares finite
     mean, deviation = (values / size).mean() * size, (values / size).std() * size
-    is_constant = deviation <= 4 * rounding_error(values) * abs(mean)
+    is_constant = deviation <= max(4 * rounding_error(values) * abs(mean), _LEAST_INVERTIBLE)
     return np.array([[mean], [max(abs(mean), 1.0) if is_constant else deviation]])
 
 

@@ -26,6 +26,18 @@ def test_one_odd_value_in_a_large_pilot_is_resolved():
     assert quantile_map(pilot)(torch.tensor([0, 0.01])).diff() > 0.4
 
 
+def test_the_map_ignores_the_order_of_pairs_and_of_their_ends():
+    a, b = torch.randn(2, 300_000)
+    order = torch.randperm(len(a))
+    assert torch.equal(*(PairFeatures().fit(*pilot).squash_table for pilot in ((a, b), (b[order], a[order]))))
+
+
+def test_a_deviation_too_small_to_divide_by_counts_as_none():
+    a, b = 1e-310 * torch.rand(2, 100, dtype=torch.float64)
+    pairs = PairFeatures(squash="sigmoid").fit(a, b)
+    torch.testing.assert_close(pairs(a, b), torch.func.vjp(pairs, a, b)[0])
+
+
 def test_elements_beyond_the_pilot_stay_distinct():
     hydrogen_to_fluorine = torch.tensor([2.2] * 500 + [2.55] * 350 + [3.04] * 60 + [3.44] * 80 + [3.98])
     sodium_to_unheard_of = torch.tensor([0.93, 1.9, 2.04, 2.2, 3.98, 4.2, 5.0, 50.0])

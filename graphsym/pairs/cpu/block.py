@@ -1,18 +1,27 @@
 """From a block of pairs to its basis: the steps that the kernels share."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from graphsym.kernels import kernel_step
-from graphsym.pairs.basis import Step
+from graphsym.pairs.basis import Step, TriangleBasis
 from graphsym.pairs.cpu.lanes import BLOCK, gather, get_row, multiply_add, set_row
 from graphsym.pairs.squash import OUTSIDE_TRIANGLE, TRIANGLE_TOLERANCE
 from graphsym.tensors import OUT_OF_RANGE
 
-GRAIN = 10_000  # output values, below which a slice is not worth another thread
+GRAIN = 10_000  # values written, below which a slice is not worth another thread
 PROBLEMS = (None, OUT_OF_RANGE, OUTSIDE_TRIANGLE)
 OK, BAD_INDEX, OUTSIDE = range(len(PROBLEMS))
 U, V, S, Q = range(4)
 RAISES_K, LAST, BEFORE, SLOPE, OFFSET, CARRY, CHANNEL = range(len(Step._fields))
+
+
+@lru_cache
+def step_table(degree: int, alpha: float, gamma: float, kappa: float) -> np.ndarray:
+    """The basis's steps by `k` and then `n`, so that one that raises `n` needs only the last two channels."""
+    triangle = TriangleBasis(degree, alpha, gamma, kappa)
+    return np.array(sorted(triangle.steps, key=lambda step: triangle.orders[step.channel][::-1]), np.float64)
 
 
 @kernel_step
@@ -54,9 +63,9 @@ def in_triangle(point: np.ndarray) -> bool:
 
 @kernel_step
 def basis(links: np.ndarray, factors: np.ndarray, point: np.ndarray, p: np.ndarray) -> None:
-    """Fill `p` with the basis times its first row.
+    """Fill in the other channels from `p[0]`, which is 1 or else scales them all.
 
-    `links` and `factors` are the basis's `step_table`, as integers and in the type of `p`.
+    `links` and `factors` are the `step_table`, as integers and in the type of `p`.
     """
     s, q = get_row(point, S), get_row(point, Q)
     last = before = get_row(p, 0)
@@ -65,7 +74,7 @@ def basis(links: np.ndarray, factors: np.ndarray, point: np.ndarray, p: np.ndarr
         if links[j, RAISES_K]:
             s2, last, before = s * s, get_row(p, links[j, LAST]), get_row(p, links[j, BEFORE])
             new = multiply_add(multiply_add(slope, q, offset * s2), last, carry * s2 * s2 * before)
-        else:
+        else:  # at n = 1, `before` is of another k, but `carry` is 0
             new = multiply_add(multiply_add(slope, s, offset), last, carry * before)
         set_row(p, links[j, CHANNEL], new)
         last, before = new, last

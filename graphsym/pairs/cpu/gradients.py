@@ -130,6 +130,7 @@ def _basis_backwards(
     block: int,
     column: int,
 ) -> None:
+    """The recurrence in reverse. What it adds to `d_p[0]` is never read."""
     s, q = get_row(point, S), get_row(point, Q)
     d_s = d_q = s * 0
     for j in range(len(links) - 1, -1, -1):

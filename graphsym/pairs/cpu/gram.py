@@ -15,7 +15,6 @@ def gram(
     team: Team,
     u: np.ndarray,
     v: np.ndarray,
-    index: np.ndarray,
     is_squashed: bool,
     steps: np.ndarray,
     weights: np.ndarray,
@@ -25,7 +24,7 @@ def gram(
 
     So the sums do not depend on the number of threads. `weights` is `[columns, pairs]`, or empty for ones.
     """
-    return _gram(team, len(out), 1, (u, v, index, is_squashed, steps, weights, out))
+    return _gram(team, len(out), 1, (u, v, is_squashed, steps, weights, out))
 
 
 @sliced
@@ -35,17 +34,17 @@ def _gram(
     stop: int,
     u: np.ndarray,
     v: np.ndarray,
-    index: np.ndarray,
     is_squashed: bool,
     steps: np.ndarray,
     weights: np.ndarray,
     out: np.ndarray,
 ) -> int:
     links, ends = steps.astype(np.intp), np.empty((2, BLOCK), np.uint64)
+    row_by_row = np.empty((0, 0), np.int64)
     point, p = new_rows(np.intp(4), u), new_rows(len(steps) + 1, u)
     for first in range(start * CHUNK, min(stop * CHUNK, len(u)), BLOCK):
         size = min(BLOCK, len(u) - first)
-        find_ends(index, first, size, u, v, ends)
+        find_ends(row_by_row, first, size, u, v, ends)
         for column in range(u.shape[1]):
             find_points(u, v, ends, column, is_squashed, point)
             if not (is_squashed or in_triangle(point)):
