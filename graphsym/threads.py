@@ -85,9 +85,7 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
                     builder.call(launch, [worker, address, builder.trunc(threads, _INT32), _INT32(0)])
             status = builder.extract_value(builder.load(job), 1)
             with cgutils.if_unlikely(builder, builder.icmp_signed("==", status, number(_FAILED))):
-                context.call_conv.return_user_exc(
-                    builder, MemoryError, ("a kernel could not finish",)
-                )
+                context.call_conv.return_user_exc(builder, MemoryError, ("a kernel could not finish",))
             return status
 
         return types.intp(types.UniTuple(types.intp, 2), types.intp, types.intp, arguments), generate
