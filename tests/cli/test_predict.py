@@ -146,7 +146,7 @@ def test_output_is_never_replaced_unasked_or_by_half(refusal, saved_model, molec
         ("a.csv", b"CCO,1\nCCN,2\n", "no header row"),
         ("a.csv", b"name,y\nethanol,1\n", "no SMILES column among 'name', 'y'"),
         ("a.csv", b"solute,solvent\nCCO,O\n", "'solute', 'solvent'; choose"),
-        ("a.csv.gz", gzip.compress(b"smiles\nCC\n" * 99)[:-9], "damaged"),
+        ("a.csv.gz", gzip.compress(b"smiles\nCC\n" * 99, mtime=0)[:-9], "damaged"),
         ("a.xlsx", b"smiles\nCC\n", "damaged"),
         ("a.parquet", b"smiles\nCC\n", "damaged"),
         ("a.pdf", b"", "give a .csv"),

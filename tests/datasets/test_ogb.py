@@ -78,7 +78,7 @@ def test_the_cache_follows_content_and_mends_itself(own_copy, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "is missing"), (b"not gzip", "is damaged"), (gzip.compress(b"0,1\n"), "has 1 rows")],
+    [(None, "is missing"), (b"not gzip", "is damaged"), (gzip.compress(b"0,1\n", mtime=0), "has 1 rows")],
 )
 def test_a_bad_file_is_named(own_copy, content, cause):
     file = own_copy / FREESOLV / "raw" / "edge.csv.gz"
