@@ -74,16 +74,17 @@ def sliced(function: Any) -> Callable[[Team, int, int, tuple[Any, ...]], int]:
             slices = builder.select(builder.icmp_signed("<", most, threads), most, threads)
             is_alone = builder.icmp_signed("<", slices, number(2))
             fields = number(0), number(0), builder.select(is_alone, number(1), slices), size, values[3]
-            job = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, fields))
-            worker = _define_worker(context, builder.module, compiled, job.allocated_type)
-            address = builder.bitcast(job, _POINTER)
+            job = cgutils.make_anonymous_struct(builder, fields)
+            worker = _define_worker(context, builder.module, compiled, job.type)
+            shared = cgutils.alloca_once_value(builder, job)
+            address = builder.bitcast(shared, _POINTER)
             with builder.if_else(is_alone) as (alone, together):
                 with alone:
                     builder.call(worker, [address])
                 with together:  # always all threads: GNU's runtime ends those that a launch leaves out
                     launch = builder.inttoptr(launcher, _GOMP_PARALLEL.as_pointer())
                     builder.call(launch, [worker, address, builder.trunc(threads, _INT32), _INT32(0)])
-            status = builder.extract_value(builder.load(job), 1)
+            status = builder.extract_value(builder.load(shared), 1)
             with cgutils.if_unlikely(builder, builder.icmp_signed("==", status, number(_FAILED))):
                 context.call_conv.return_user_exc(builder, MemoryError, ("a kernel could not finish",))
             return status
