@@ -106,7 +106,7 @@ class _Piece(NamedTuple):
 
 
 def _keep_smallest(pieces: list[_Piece], size: int) -> float:
-    """Thin the pieces out in place, which halves the peak memory, and return the largest key left."""
+    """Thin the pieces out in place, so that each is freed in turn, and return the largest key left."""
     keys = np.concatenate([piece.keys for piece in pieces])
     keys.partition(size - 1)
     for i, piece in enumerate(pieces):

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from graphsym.kernels import kernel_step
+from graphsym.kernels import kernel, kernel_step
 from graphsym.pairs.basis import Step, TriangleBasis
-from graphsym.pairs.cpu.lanes import BLOCK, gather, get_row, multiply_add, set_row
+from graphsym.pairs.cpu.lanes import BLOCK, gather, get_row, multiply_add, new_rows, set_row
 from graphsym.pairs.squash import OUTSIDE_TRIANGLE, TRIANGLE_TOLERANCE
 from graphsym.tensors import OUT_OF_RANGE
 
@@ -22,6 +22,14 @@ def step_table(degree: int, alpha: float, gamma: float, kappa: float) -> np.ndar
     """The basis's steps by `k` and then `n`, so that one that raises `n` needs only the last two channels."""
     triangle = TriangleBasis(degree, alpha, gamma, kappa)
     return np.array(sorted(triangle.steps, key=lambda step: triangle.orders[step.channel][::-1]), np.float64)
+
+
+@kernel
+def new_block(channels: int, like: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for a block's `ends`, its `point`, and its basis `p`, whose constant channel is set."""
+    point, p = new_rows(np.intp(4), like), new_rows(channels, like)  # a literal would compile a second copy
+    set_row(p, 0, 1)
+    return np.empty((2, BLOCK), np.uint64), point, p
 
 
 @kernel_step

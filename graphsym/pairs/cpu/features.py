@@ -3,8 +3,18 @@
 import numpy as np
 
 from graphsym.kernels import kernel, kernel_step
-from graphsym.pairs.cpu.block import BAD_INDEX, GRAIN, OK, OUTSIDE, basis, find_ends, find_points, in_triangle
-from graphsym.pairs.cpu.lanes import BLOCK, REGISTER_BYTES, new_rows, set_row
+from graphsym.pairs.cpu.block import (
+    BAD_INDEX,
+    GRAIN,
+    OK,
+    OUTSIDE,
+    basis,
+    find_ends,
+    find_points,
+    in_triangle,
+    new_block,
+)
+from graphsym.pairs.cpu.lanes import BLOCK, REGISTER_BYTES
 from graphsym.pairs.cpu.tile import TILE, prefetch, triangular_product, write_transposed
 from graphsym.threads import Team, sliced
 
@@ -48,8 +58,7 @@ def _features(
             for k in range(j + 1):
                 weights[column, k, j] = whitening[column, j, k]
     links, factors = steps.astype(np.intp), steps.astype(out.dtype)
-    ends, point, p = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), out), new_rows(channels, out)
-    set_row(p, 0, 1)
+    ends, point, p = new_block(channels, out)
     spare = np.empty((BLOCK, channels - first_channel), out.dtype)
     for first in range(start * BLOCK, stop * BLOCK, BLOCK):
         size = min(BLOCK, len(out) - first)

@@ -21,6 +21,7 @@ from graphsym.pairs.cpu.block import (
     basis,
     find_ends,
     find_points,
+    new_block,
 )
 from graphsym.pairs.cpu.lanes import BLOCK, REGISTER_BYTES, Lanes, get_row, multiply_add, new_rows, set_row
 from graphsym.pairs.cpu.tile import TILE, prefetch, read_transposed, triangular_product, write_upwards
@@ -72,9 +73,8 @@ def _gradients(
             for k in range(1, j + 1):
                 weights[column, top - j, top - k] = whitening[column, j, k]
     links, factors = steps.astype(np.intp), steps.astype(u.dtype)
-    ends, point = np.empty((2, BLOCK), np.uint64), new_rows(np.intp(4), u)
-    p, d_p, d_phi = new_rows(width + 1, u), new_rows(top + 1, u), new_rows(top, u)
-    set_row(p, 0, 1)
+    ends, point, p = new_block(width + 1, u)
+    d_p, d_phi = new_rows(top + 1, u), new_rows(top, u)
     spare = np.zeros((BLOCK, top), u.dtype)
     for block in range(start, stop):
         first = block * BLOCK

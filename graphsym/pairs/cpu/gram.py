@@ -3,8 +3,8 @@
 import numpy as np
 
 from graphsym.kernels import kernel, kernel_step
-from graphsym.pairs.cpu.block import OK, OUTSIDE, basis, find_ends, find_points, in_triangle
-from graphsym.pairs.cpu.lanes import BLOCK, get_row, new_rows, total
+from graphsym.pairs.cpu.block import OK, OUTSIDE, basis, find_ends, find_points, in_triangle, new_block
+from graphsym.pairs.cpu.lanes import BLOCK, get_row, set_row, total
 from graphsym.threads import Team, sliced
 
 CHUNK = 8192
@@ -39,9 +39,8 @@ def _gram(
     weights: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    links, ends = steps.astype(np.intp), np.empty((2, BLOCK), np.uint64)
-    row_by_row = np.empty((0, 0), np.int64)
-    point, p = new_rows(np.intp(4), u), new_rows(len(steps) + 1, u)
+    links, row_by_row = steps.astype(np.intp), np.empty((0, 0), np.int64)
+    ends, point, p = new_block(len(steps) + 1, u)
     for first in range(start * CHUNK, min(stop * CHUNK, len(u)), BLOCK):
         size = min(BLOCK, len(u) - first)
         find_ends(row_by_row, first, size, u, v, ends)
@@ -49,8 +48,9 @@ def _gram(
             find_points(u, v, ends, column, is_squashed, point)
             if not (is_squashed or in_triangle(point)):
                 return OUTSIDE
-            for i in range(BLOCK):
-                p[0, i] = 0.0 if i >= size else np.sqrt(weights[column, first + i]) if len(weights) else 1.0
+            set_row(p, 0, 0)  # so that spare lanes add nothing
+            for i in range(size):
+                p[0, i] = np.sqrt(weights[column, first + i]) if len(weights) else 1.0
             basis(links, steps, point, p)
             _add_products(p, out, first // CHUNK, column)
     return OK

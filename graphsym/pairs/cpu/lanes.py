@@ -56,13 +56,6 @@ class Vectors:
     def shuffle(self, a: Any, b: Any, lanes: list[int]) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
 
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
-        name = f"llvm.fmuladd.v{self.kind.count}f{self.kind.dtype.bitwidth}"
-        prototype = ir.FunctionType(self.type, [self.type] * 3)
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, prototype, name), [a, b, c]
-        )
-
     def address(self, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
         matrix = self.context.make_array(kind)(self.context, self.builder, matrix)
         start = self.builder.mul(row, self.builder.extract_value(matrix.shape, 1))
@@ -73,6 +66,15 @@ class Vectors:
 
     def store(self, value: Any, address: Any) -> None:
         self.builder.store(value, self.builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
+def emit_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """The LLVM instruction, for three numbers or three vectors."""
+    count, number = (
+        (f"v{a.type.count}", a.type.element) if isinstance(a.type, ir.VectorType) else ("", a.type)
+    )
+    name, prototype = f"llvm.fmuladd.{count}{number.intrinsic_name}", ir.FunctionType(a.type, [a.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), [a, b, c])
 
 
 def is_matrix(kind: Any) -> bool:
@@ -146,13 +148,9 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     lanes = _lanes_among(a, b, c)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        if lanes is None:
-            prototype = ir.FunctionType(values[0].type, [values[0].type] * 3)
-            return builder.call(
-                builder.module.declare_intrinsic("llvm.fmuladd", [values[0].type], prototype), values
-            )
-        vectors = Vectors(context, builder, lanes)
-        return vectors.multiply_add(*map(vectors.cast, values, (a, b, c)))
+        if lanes is not None:
+            values = map(Vectors(context, builder, lanes).cast, values, (a, b, c))
+        return emit_multiply_add(builder, *values)
 
     return c(c, c, c) if lanes is None else lanes(a, b, c), generate
 

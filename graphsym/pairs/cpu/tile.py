@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphsym.pairs.cpu.lanes import CACHE_LINE, REGISTER_BYTES, Lanes, Vectors, is_matrix
+from graphsym.pairs.cpu.lanes import CACHE_LINE, REGISTER_BYTES, Lanes, Vectors, emit_multiply_add, is_matrix
 
 TILE = 8
 _WRITE_DATA_ALL_LEVELS = 1, 3, 1
@@ -36,7 +36,7 @@ def triangular_product(_: Any, weights: Any, channel: Any, rows: Any, pair: Any)
             factors = vectors.address(weights, values[0], k, channel)
             for j in range(first, TILE):
                 factor = vectors.cast(builder.load(builder.gep(factors, [_index(j)])), weights.dtype)
-                builder.store(vectors.multiply_add(factor, lanes, builder.load(sums[j])), sums[j])
+                builder.store(emit_multiply_add(builder, factor, lanes, builder.load(sums[j])), sums[j])
 
         with cgutils.for_range(builder, channel) as loop:
             add_term(loop.index, 0)
